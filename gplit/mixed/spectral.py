@@ -6,48 +6,12 @@
 __all__ = ['Spectral']
 
 # %% ../../nbs/03_mixed/12_spectral.ipynb #d932d15c
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack
 
 from .problem import Problem
 from .reml import Inverse
-from .terms import Features, Kernel, Unrelated
-
-# %% ../../nbs/03_mixed/12_spectral.ipynb #42ad7f5b
-@dataclass(frozen=True)
-class _Rotation:
-    """Orthonormal directions in which the scaled kernel is tridiagonal, and outside which it is zero."""
-
-    diagonal: np.ndarray
-    beside: np.ndarray
-    forth: Callable[[np.ndarray], np.ndarray]
-    back: Callable[[np.ndarray], np.ndarray]
-
-
-def _rotation(kernel: Kernel, lines: np.ndarray, root: np.ndarray) -> _Rotation:
-    J = len(lines)
-    if isinstance(kernel, Unrelated) or J == 1:
-        return _Rotation(root**2 * kernel.diagonal[lines], np.zeros(J - 1), lambda rows: rows, lambda rows: rows)
-    if isinstance(kernel, Features):
-        F = kernel.F[lines] * root[:, None]
-        d, U = eigh(F.T @ F, driver="evd", overwrite_a=True, check_finite=False)
-        kept = d > 1e-11 * d[-1]
-        U = U[:, kept] / np.sqrt(d[kept])
-        return _Rotation(d[kept], np.zeros(kept.sum())[1:], lambda rows: rows @ F @ U, lambda rows: rows @ U.T @ F.T)
-    K = kernel.block(lines, lines)
-    K *= root
-    K *= root[:, None]
-    packed, diagonal, beside, tau, _ = lapack.dsytrd(K.T, lower=True, lwork=64 * J, overwrite_a=True)
-    reflectors = np.asfortranarray(packed[1:, :-1])
-
-    def reflect(rows: np.ndarray, transposed: str) -> np.ndarray:
-        room = 64 * len(rows) + 5000 if len(rows) > 3 else len(rows)  # blocking pays only for many rows
-        return np.hstack([rows[:, :1], lapack.dormqr("L", transposed, reflectors, tau, rows[:, 1:].T, room)[0].T])
-
-    return _Rotation(diagonal, beside, lambda rows: reflect(rows, "T"), lambda rows: reflect(rows, "N"))
+from .rotations import rotation, rotation_cost
 
 # %% ../../nbs/03_mixed/12_spectral.ipynb #5884eeba
 class Spectral:
@@ -62,10 +26,8 @@ class Spectral:
         J, kernel = len(problem.lines), genetic[0].lines
         columns = len(problem.envs) + len(problem.cells.data)
         work, memory = 4 * len(problem.cells) * columns**2 + 3e7, 32 * len(problem.cells) * columns
-        if isinstance(kernel, Features):
-            r = kernel.F.shape[1]
-            return work + J * r**2 + 10 * r**3, memory + 16 * J * r + 32 * r**2
-        return (work, memory) if isinstance(kernel, Unrelated) else (work + 3 * J**3, memory + 24 * J**2)
+        operations, space = rotation_cost(kernel, J)
+        return work + operations, memory + space
 
     def __init__(self, problem: Problem) -> None:
         cells, self.n_cells, self.line = problem.cells, len(problem.cells), problem.line_position
@@ -76,7 +38,7 @@ class Spectral:
         }
         self.root, totals = np.sqrt(cells.weight), np.bincount(self.line, cells.weight)
         self.share = self.root / np.sqrt(totals)[self.line]  # each cell's part in its line's unit vector
-        self.rotation = _rotation(kernel, problem.lines, np.sqrt(totals))
+        self.rotation = rotation(kernel, problem.lines, np.sqrt(totals))
         self.n_lines, self.rank = len(totals), len(self.rotation.diagonal)
 
         E = len(problem.envs) if self.omegas else 0
