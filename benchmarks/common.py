@@ -1,45 +1,170 @@
-"""What every benchmark shares: one thread, best-of-n timing, calls to R, and a line of output per ratio.
+"""What every benchmark shares: one thread, the cost of a call or a command, the peers, and the table.
 
-Import this module first: it fixes the thread count before NumPy loads.
+Import this module first: it fixes the thread count before NumPy loads. A topic is a script that measures gplit with
+`measure` or `command`, times its peers, and calls `row`; `reducers.py` is an example. Times are processor seconds.
 """
 
+import functools
 import os
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
-for variable in ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"]:
-    os.environ[variable] = "1"
+for library in ["OPENBLAS", "OMP", "MKL", "NUMBA", "RAYON"]:
+    os.environ[f"{library}_NUM_THREADS"] = "1"
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+QUICK = bool(os.environ.get("BENCH_QUICK"))  # tiny inputs, which only show that the scripts run
+RESULTS = ROOT / "build" / ("bench-quick" if QUICK else "bench")
+TOPICS = ["reading", "preparing", "reducers", "mixed", "commands", "methods", "samplers", "design", "widgets"]
+COLUMNS = ["Job", "Input", "Through", "gplit", "Peak", "Fastest peer", "Its time", "Ratio", "Agreement", "Goal"]
+HEADER = f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|\n"
+GPLIT = [sys.executable, "-m", "gplit"]
+
+# A child inherits its parent's peak memory, so a command is started by this small process and not by the benchmark.
+LAUNCHER = """
+import os, sys
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(bool(status))
+"""
+
+
+class Cost(NamedTuple):
+    """Seconds, the process's peak resident bytes if known, and what the work returned or printed."""
+
+    seconds: float
+    peak: float | None = None
+    result: Any = None
+
+    def per(self, count):
+        """The cost of one of `count` equal parts, such as folds or iterations."""
+        return self._replace(seconds=self.seconds / count)
+
+
+def scale(full, quick):
+    """A size: the second under `--quick`."""
+    return quick if QUICK else full
+
+
+def measure(work, repeats=3, patience=2):
+    """The cost of the shortest of several calls. No call is repeated once `patience` seconds have gone."""
+    status, times = Path("/proc/self/status"), []
+    if status.exists():
+        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    while len(times) < repeats and sum(times) <= patience:
+        result = None  # frees the last one
+        start = time.process_time()
+        result = work()
+        times.append(time.process_time() - start)
+    peak = 1024 * int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else None
+    return Cost(min(times), peak, result)
+
+
+def command(*words, folder=None):
+    """The cost of a command, start-up and children included."""
+    words = [sys.executable, "-S", "-c", LAUNCHER, *map(str, words)]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(words[4:])} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    *printed, taken, peak = done.stdout.rsplit(maxsplit=2)
+    return Cost(float(taken), float(peak), "".join(printed))
+
+
+def absent(what):
+    print(f"absent: {what}", file=sys.stderr, flush=True)
+
+
+@functools.cache
+def program(name):
+    """Where a peer is on the PATH; if nowhere, say so."""
+    return shutil.which(name) or absent(f"{name} is not on the PATH")
+
+
+@functools.cache
+def python_with(module):
+    """The first Python on the PATH that has this module, ours before the others; if none has, say so."""
+    others = [shutil.which("python", path=folder) for folder in os.get_exec_path()]
+    check = f"import importlib.util as u; raise SystemExit(not u.find_spec({module!r}))"
+    for python in filter(None, [sys.executable, *others]):
+        if not subprocess.run([python, "-c", check], capture_output=True).returncode:
+            return python
+    return absent(f"no Python on the PATH has {module}")
+
+
+@functools.cache
+def has_r(*packages):
+    """Whether R has these packages; if not, say so."""
+    check = "; ".join(f"find.package('{package}')" for package in packages)
+    found = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", check], capture_output=True).returncode
+    return bool(found or absent(f"Rscript with {', '.join(packages)} is not on the PATH"))
+
+
+def run_r(code, folder):
+    """Run R code in a folder, and return the numbers on the last line that it prints. `cpu(x)` times x there."""
+    Path(folder, "peer.R").write_text(f"cpu <- function(x) sum(system.time(x)[1:2])\n{code}")
+    return [float(word) for word in command("Rscript", "peer.R", folder=folder).result.splitlines()[-1].split()]
+
+
+def _figure(number):
+    return f"{number:,.0f}" if number >= 10 else f"{number:#.2g}"
+
+
+def _duration(taken):
+    return f"{_figure(1000 * taken)} ms" if taken < 0.1 else f"{_figure(taken)} s"
+
+
+def row(job, data, ours, peers=None, agreement="", *, through="Python", goal=2, bare=False, within=None):
+    """Print a row of the table, and add it to the table on disk.
+
+    `ours` is a Cost or seconds, and `peers` maps names to the same, or to None for one that is absent. The goal is to
+    be `goal` times faster than the fastest peer; with `bare`, to take at most 1.3 times as long as the peer, which is
+    then the one library call that the job needs; with `within`, to take at most so many seconds.
+    """
+    ours = ours if isinstance(ours, Cost) else Cost(ours)
+    times = {name: getattr(cost, "seconds", cost) for name, cost in (peers or {}).items() if cost is not None}
+    against, verdict = ["absent" if peers else "none", "", ""], ""
+    if times:
+        peer = min(times, key=times.get)
+        faster = times[peer] / ours.seconds
+        against = [peer, _duration(times[peer]), _figure(faster)]
+        wanted, met = ("within 1.3 × the call", faster >= 1 / 1.3) if bare else (f"{goal:,g} ×", faster >= goal)
+    if within:
+        wanted, met = f"{within:g} s", ours.seconds <= within
+    if times or within:
+        verdict = f"{wanted}: {'met' if met else '**missed**'}"
+    peak = f"{ours.peak / 1e6:,.0f} MB" if ours.peak else ""
+    line = f"| {' | '.join([job, data, through, _duration(ours.seconds), peak, *against, agreement, verdict])} |"
+    print(line, flush=True)
+    with _rows().open("a", encoding="utf-8") as file:
+        print(line, file=file)
+    kept = [file.read_text("utf-8") for topic in TOPICS if (file := RESULTS / f"{topic}.rows").exists()]
+    draft = RESULTS / f"table.{os.getpid()}"
+    draft.write_text(HEADER + "".join(kept), "utf-8")
+    draft.replace(RESULTS / "table.md")
+
+
+@functools.cache
+def _rows():
+    """This topic's file of rows, emptied of its last run's."""
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    file = RESULTS / f"{Path(sys.argv[0]).stem}.rows"
+    file.write_text("")
+    return file
 
 
 def seconds(work, repeats=3):
-    """The shortest of several runs: noise on a machine only ever adds time."""
+    """The shortest of several runs by the clock, for work that is spread over processes."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def has_r(*packages):
-    """Whether R has these packages; if not, say so."""
-    check = "; ".join(f"library({package})" for package in packages)
-    found = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", check], capture_output=True).returncode
-    if not found:
-        print(f"absent: Rscript with {', '.join(packages)} is not on the PATH", file=sys.stderr)
-    return bool(found)
-
-
-def run_r(code, folder):
-    """Run R code in a folder, and return the numbers on the last line that it prints."""
-    Path(folder, "peer.R").write_text(code)
-    printed = subprocess.run(["Rscript", "peer.R"], cwd=folder, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return [float(word) for word in printed.strip().splitlines()[-1].split()]
 
 
 def ratio(job, ours, theirs, peer, note=""):

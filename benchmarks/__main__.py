@@ -1,0 +1,32 @@
+"""Race gplit against its peers, and print one table: python -m benchmarks [TOPIC ...] [--quick] [--jobs N]"""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("topics", nargs="*", help="by default, all of them")
+parser.add_argument("--quick", action="store_true", help="tiny inputs, which only show that the scripts run")
+parser.add_argument("--jobs", type=int, default=1, help="topics to run at once, each on one thread")
+options = parser.parse_args()
+if options.quick:
+    os.environ["BENCH_QUICK"] = "1"
+
+from benchmarks.common import HEADER, RESULTS, ROOT, TOPICS  # noqa: E402  (reads BENCH_QUICK)
+
+if unknown := set(options.topics) - set(TOPICS):
+    parser.error(f"no topic {', '.join(unknown)}; choose from {', '.join(TOPICS)}")
+
+
+def fails(topic):
+    return subprocess.run([sys.executable, ROOT / "benchmarks" / f"{topic}.py"]).returncode
+
+
+topics = options.topics or TOPICS
+print(HEADER, end="", flush=True)
+with ThreadPoolExecutor(options.jobs) as pool:
+    failed = [topic for topic, status in zip(topics, pool.map(fails, topics)) if status]
+print(f"\nThe table, with the last rows of the topics not run now, is in {RESULTS / 'table.md'}")
+sys.exit(f"These topics failed: {', '.join(failed)}" if failed else 0)
