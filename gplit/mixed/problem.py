@@ -124,6 +124,7 @@ class WithReplicates:
             means.traces + self.freedom / safe,
             lambda rows: np.hstack([means.solve(rows[:, : self.split]), rows[:, self.split :] / own]),
             means.within,
+            means.squares,
         )
 
     def times(self, rows: np.ndarray) -> np.ndarray:
