@@ -71,6 +71,21 @@ def test_a_rehearsed_fold_equals_the_oracle():
     np.testing.assert_allclose(model.predict(~test, test).T, table[["genetic", "prediction"]], atol=2e-5)
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_a_rehearsed_fold_ends_at_the_optimum(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    markers, gxe, h2 = int(rng.choice([8, 40, 400])), rng.choice([0, 0.3]), rng.choice([0.05, 0.3, 0.9])
+    trial = gp.simulate(lines=110, markers=markers, qtl=5, envs=5, gxe=gxe, h2=h2, seed=seed).trial()
+    (model,), _ = contenders(trial, "G+E+GxE")
+    train = model.cells.take(rng.random(550) > 0.2 if seed % 2 else np.tile(rng.random(110) > 0.2, 5))
+    quick = solver.solve(model.terms, train, reused=True)
+    monkeypatch.setattr(reml, "TOLERANCE", 1e-8)
+    strict = solver.solve(model.terms, train)
+    assert type(quick.route) is solver.Grid and type(strict.route) is not solver.Grid
+    np.testing.assert_allclose(quick.optimum.variances, strict.optimum.variances, rtol=2e-5, atol=2e-5)
+    np.testing.assert_allclose(quick.effects(), strict.effects(), atol=1e-4 * quick.unit)
+
+
 def test_wheat_e1_equals_rrblup():
     # rrBLUP 4.6.3: mixed.solve(wheat.Y[, 1], K = tcrossprod(scale(wheat.X)) / 1279)
     geno, pheno = gp.load_example("wheat")

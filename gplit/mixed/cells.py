@@ -7,6 +7,8 @@ __all__ = ['Cells']
 
 # %% ../../nbs/03_mixed/02_cells.ipynb #7ebe4ded
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +66,68 @@ class Cells:
     def y(self) -> np.ndarray:
         """The mean of the trait in each cell."""
         return self.data[-1]
+
+    @cached_property
+    def lines(self) -> np.ndarray:
+        """The lines that have records."""
+        return np.flatnonzero(np.bincount(self.line))
+
+    @cached_property
+    def envs(self) -> np.ndarray:
+        """The environments that have records."""
+        return np.flatnonzero(np.bincount(self.env))
+
+    @cached_property
+    def per_env(self) -> np.ndarray:
+        """The number of cells in each of `envs`."""
+        return np.bincount(self.env)[self.envs]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The cells of each of `envs`."""
+        return [slice(end - size, end) for size, end in zip(self.per_env, np.cumsum(self.per_env))]
+
+    @cached_property
+    def line_position(self) -> np.ndarray:
+        """Each cell's position in `lines`."""
+        return (np.cumsum(np.bincount(self.line) > 0) - 1)[self.line]
+
+    @cached_property
+    def env_position(self) -> np.ndarray:
+        """Each cell's position in `envs`."""
+        return np.repeat(np.arange(len(self.envs)), self.per_env)
+
+    @cached_property
+    def env_means(self) -> np.ndarray:
+        """The mean of the cells in each of `envs`."""
+        return np.bincount(self.env_position, self.y) / self.per_env
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """Each cell less its environment's mean."""
+        return self.y - self.env_means[self.env_position]
+
+    @cached_property
+    def line_covariance(self) -> float | None:
+        """The mean product of two `deviations` of one line; None if no line has two cells."""
+        deviations, per_line = self.deviations, np.bincount(self.line)
+        totals, pairs = np.bincount(self.line, deviations), per_line @ (per_line - 1)
+        return (totals @ totals - deviations @ deviations) / pairs if pairs else None
+
+    @cached_property
+    def far_apart(self) -> bool:
+        """Whether environments lie a hundred deviations apart, which would cost a correction for gaps its accuracy."""
+        return bool(self.y.var() > 1e4 * self.deviations.var())
+
+    @cached_property
+    def equal_weights(self) -> bool:
+        """Whether all cells have the same weight."""
+        return not np.ptp(self.weight)
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Room for what all fits to these cells share, whatever their kernels."""
+        return {}
 
     def per_replicate(self, values: np.ndarray) -> np.ndarray:
         """A value per cell, repeated for each column of `within`."""

@@ -55,7 +55,7 @@ def assert_matches_textbook(route_for: Callable[[Problem], Route], problem: Prob
             [point.deviance, point.t - point.q, point.information, route.to_cells(point.alpha)], expected
         ):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6 * np.abs(theirs).max())
-        for span in problem.spans if point.inverse.within else []:
+        for span in cells.spans if point.inverse.within else []:
             assert point.inverse.within is not None
             whole = np.linalg.inv(np.tensordot(variances, parts, 1))
             np.testing.assert_allclose(point.inverse.within(span), whole[span, span], atol=1e-9)

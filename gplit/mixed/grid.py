@@ -6,12 +6,13 @@
 __all__ = ['Grid']
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #6e9ab522
+from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg import eigh, helmert
+from scipy.linalg import blas, eigh, helmert
 
-from .algebra import inner, invert
+from .algebra import inner, inverse_root, invert
 from .problem import Problem
 from .reml import Inverse
 from .terms import Matrix
@@ -25,6 +26,12 @@ class _Spectrum:
         first = np.arange(len(d)) == 0
         self.d[0] = 0
         self.shapes = np.array([~first, self.d, first], float)  # every variance is a sum of these three
+
+    @cached_property
+    def single(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """U, U′ and the squares of U's entries, in single precision."""
+        U = self.U.astype(np.float32)
+        return U, U.T.copy(), U * U
 
     @cached_property
     def powers(self) -> np.ndarray:
@@ -51,22 +58,28 @@ class Grid:
         kinds = [(term.lines is None, term.main) for term in problem.terms if term.main or term.local]
         if others or len(set(kinds)) < len(problem.terms) or (False, True) not in kinds or problem.residual_by_env:
             return None
-        if not (isinstance(kernel, Matrix) and kernel.centred) or np.ptp(problem.cells.weight) > 0 or problem.far_apart:
+        if (
+            not (isinstance(kernel, Matrix) and kernel.centred)
+            or not problem.cells.equal_weights
+            or problem.cells.far_apart
+        ):
             return None
         J = problem.cells.shape[1]
-        absent = (J - problem.per_env).astype(float)
-        if len(problem.cells) == len(problem.lines) * len(problem.envs):
+        absent = (J - problem.cells.per_env).astype(float)
+        if len(problem.cells) == len(problem.cells.lines) * len(problem.cells.envs):
             return 8 * (3 * absent[0] ** 2 * J + absent[0] ** 3) + 2e7, 48 * J**2
         work = np.sum(3 * absent**2 * J + 5 * absent**3 + 4e6) + 2 * J**3
         return 3 * work, 96 * J**2 + np.sum(16 * absent * J + 32 * absent**2)
 
     def __init__(self, problem: Problem) -> None:
-        cells, (E, J) = problem.cells, (len(problem.envs), problem.cells.shape[1])
+        cells, (E, J) = problem.cells, (len(problem.cells.envs), problem.cells.shape[1])
         self.main, kernel = next((k, term.lines) for k, term in enumerate(problem.terms) if term.main)
         assert isinstance(kernel, Matrix)
         self.spectrum = kernel.memo.get("spectrum") or kernel.memo.setdefault("spectrum", _Spectrum(kernel.K))
-        self.shape, self.place, self.turn = (E, J), problem.env_position * J + cells.line, _turn(E)
-        self.level = J * (1 + cells.y.var())  # the constant vector's eigenvalue in the main effect
+        self.shape, self.place, self.turn = (E, J), cells.env_position * J + cells.line, _turn(E)
+        self.level = J * (
+            2 + cells.env_means @ cells.env_means / E
+        )  # the constant vector's eigenvalue in the main effect
 
         # The part of each variance in v, as multiples of the three shapes: for the contrasts, then for the mean.
         self.multiples = np.zeros((2, problem.n_variances, 3))
@@ -96,6 +109,25 @@ class Grid:
             for env, lines in absent
         ]
 
+    @cached_property
+    def absent_rows(self) -> np.ndarray:
+        """The rows of U for the lines that the first environment lacks."""
+        return self.spectrum.U[self.absent[0]]
+
+    @property
+    def hidden(self) -> np.ndarray:
+        """The share of each eigenvector that lies in the empty cells, averaged over environments."""
+        return (self.absent.sum(axis=0, dtype=np.float32) @ self.spectrum.single[2]).astype(float) / self.shape[0]
+
+    @cached_property
+    def in_gaps(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The projection of coordinates, of shape (E, J), on the empty cells; in single precision."""
+        if not self.scattered:
+            rows = self.absent_rows.astype(np.float32)
+            return lambda z: z @ rows.T @ rows
+        (U, Ut, _), turn, absent = self.spectrum.single, self.turn.astype(np.float32), self.absent.astype(np.float32)
+        return lambda z: turn @ (turn.T @ z @ Ut * absent) @ U
+
     def times(self, rows: np.ndarray) -> np.ndarray:
         return self.all_slopes * rows
 
@@ -110,25 +142,28 @@ class Grid:
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #7d2d5746
 def _without_lines(grid: Grid, variances: np.ndarray) -> Inverse:
-    (E, J), U = grid.shape, grid.spectrum.U[grid.absent[0]]
+    (E, J), U = grid.shape, grid.absent_rows
     copies, environments = np.array([E - 1, 1]), [slice(1, E), slice(0, 1)]
     precision = 1 / (variances @ grid.slopes)
-    logdet, diagonal, corrections = -copies @ np.log(precision).sum(axis=1), precision.copy(), {}
-    for kind in np.flatnonzero(copies * len(U)):
-        root = U * np.sqrt(precision[kind])
-        Qi, block_logdet = invert(root @ root.T)
-        corrections[kind] = Qi @ U
+    logdet, root = -copies @ np.log(precision).sum(axis=1), np.sqrt(precision)
+    left, lost, scale = np.ones((2, J)), {}, root[grid.kind]
+    for kind in range(E == 1, 2) if len(U) else []:
+        scaled = U * root[kind]
+        Li, block_logdet = inverse_root(scaled @ scaled.T)
+        # Orthonormal rows that span what the absent lines would have told.
+        lost[kind] = blas.dtrmm(1, Li, scaled.T, side=1, lower=True, trans_a=True, overwrite_b=True).T
         logdet += copies[kind] * block_logdet
-        diagonal[kind] -= precision[kind] ** 2 * np.einsum("ij,ij->j", U, corrections[kind])
+        left[kind] -= np.einsum("ij,ij->j", lost[kind], lost[kind])
 
     def solve(rows: np.ndarray) -> np.ndarray:
-        solved = rows.reshape(-1, E, J) * precision[grid.kind]
-        for kind, correction in corrections.items():
+        solved = rows.reshape(-1, E, J) * scale
+        for kind, basis in lost.items():
             part = solved[:, environments[kind]]
-            part -= (part.reshape(-1, J) @ U.T @ correction).reshape(part.shape) * precision[kind]
+            part -= part @ basis.T @ basis
+        solved *= scale
         return solved.reshape(rows.shape)
 
-    return Inverse(logdet, np.einsum("a,akj,aj->k", copies, grid.slopes, diagonal), solve)
+    return Inverse(logdet, copies @ np.vecdot(grid.slopes, (precision * left)[:, None]), solve)
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #eba9e2ed
 def _without_cells(grid: Grid, variances: np.ndarray) -> Inverse:

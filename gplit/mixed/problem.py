@@ -9,6 +9,7 @@ __all__ = ['Problem', 'OnCells', 'WithReplicates']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,56 +26,20 @@ class Problem:
     cells: Cells
     residual_by_env: bool = False
 
-    @cached_property
-    def lines(self) -> np.ndarray:
-        """The lines that have records."""
-        return np.flatnonzero(np.bincount(self.cells.line))
-
-    @cached_property
-    def per_env(self) -> np.ndarray:
-        """The number of cells in each environment that has records."""
-        return np.bincount(self.cells.env)[self.envs]
-
-    @cached_property
-    def envs(self) -> np.ndarray:
-        """The environments that have records."""
-        return np.flatnonzero(np.bincount(self.cells.env))
-
-    @cached_property
-    def line_position(self) -> np.ndarray:
-        """Each cell's position in `lines`."""
-        return (np.cumsum(np.bincount(self.cells.line) > 0) - 1)[self.cells.line]
-
-    @cached_property
-    def env_position(self) -> np.ndarray:
-        """Each cell's position in `envs`."""
-        return np.repeat(np.arange(len(self.envs)), self.per_env)
-
-    @cached_property
-    def env_means(self) -> np.ndarray:
-        """The mean of the cells in each of `envs`."""
-        return np.bincount(self.env_position, self.cells.y) / self.per_env
-
-    @cached_property
-    def far_apart(self) -> bool:
-        """Whether environments lie a hundred deviations apart, which would cost a correction for gaps its accuracy."""
-        y = self.cells.y
-        return bool(y.var() > 1e4 * (y - self.env_means[self.env_position]).var())
-
-    @cached_property
-    def spans(self) -> list[slice]:
-        """The cells of each environment."""
-        return [slice(end - size, end) for size, end in zip(self.per_env, np.cumsum(self.per_env))]
+    def __getattr__(self, name: str) -> Any:
+        if name in ("lines", "per_env", "envs", "line_position", "env_position", "env_means", "far_apart", "spans"):
+            return getattr(self.cells, name)
+        raise AttributeError(name)
 
     @cached_property
     def residual(self) -> np.ndarray:
         """Which of the variances is each cell's residual one."""
-        return len(self.terms) + self.residual_by_env * self.env_position
+        return len(self.terms) + self.residual_by_env * self.cells.env_position
 
     @property
     def n_variances(self) -> int:
         """The number of variances to estimate."""
-        return len(self.terms) + (len(self.envs) if self.residual_by_env else 1)
+        return len(self.terms) + (len(self.cells.envs) if self.residual_by_env else 1)
 
     @property
     def is_residual(self) -> np.ndarray:

@@ -7,14 +7,13 @@ __all__ = ['route_costs', 'cheapest_route', 'Solution', 'fitted_terms', 'solve']
 
 # %% ../../nbs/03_mixed/16_solver.ipynb #c24f4671
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError, count
+from ..data.errors import count
 from ..data.resources import memory_budget, require_memory
-from .algebra import independent
 from .blocks import Blocks
 from .cells import Cells
 from .dense import Dense
@@ -23,6 +22,7 @@ from .kronecker import Kronecker
 from .problem import Problem, WithReplicates
 from .reml import LEAST_RESIDUAL, Optimum, Point, Route, reml
 from .spectral import Spectral
+from .standard import Standard, standardise
 from .start import starts
 from .terms import Term
 
@@ -41,11 +41,13 @@ def route_costs(problem: Problem, reused: bool) -> dict[Any, tuple[float, float]
 
 def cheapest_route(problem: Problem, reused: bool) -> Route:
     """The quickest route for a problem, or the leanest if that one does not fit in memory."""
-    costs = route_costs(problem, reused)
+    kernels = ((term.name, type(term.lines), getattr(term.lines, "centred", None)) for term in problem.terms)
+    known, key = problem.cells.memo, (reused, problem.residual_by_env, *kernels)
+    costs = known.get(key) or known.setdefault(key, route_costs(problem, reused))
     kind = min(costs, key=lambda kind: costs[kind][0])
     if costs[kind][1] > 1e8 and costs[kind][1] > memory_budget():
         kind = min(costs, key=lambda kind: costs[kind][1])
-        job = f"Fitting {count(len(problem.lines), 'line')} in {count(len(problem.envs), 'environment')}"
+        job = f"Fitting {count(len(problem.cells.lines), 'line')} in {count(len(problem.cells.envs), 'environment')}"
         require_memory(costs[kind][1], job, "Use fewer lines or environments, or a model with fewer terms.")
     route = kind(problem)
     return WithReplicates(route, problem) if problem.cells.within.size else route
@@ -96,7 +98,7 @@ class Solution:
     def effects(self, genetic: bool = True) -> np.ndarray:
         """The summed BLUPs, on the grid, of the terms that differ between lines, or else of those that do not."""
         total = np.zeros(self.alpha.shape)
-        for term, variance in zip(self.terms, self.variances):
+        for term, variance in zip(self.terms, self.optimum.variances * self.unit**2):
             if (term.lines is not None) == genetic:
                 total += variance * term.times(self.alpha)
         return total
@@ -110,16 +112,6 @@ def fitted_terms(terms: Sequence[Term], cells: Cells) -> Sequence[Term]:
     return [term for term in terms if term.main or (term.lines is not None and term.lines not in mains)]
 
 
-def _unit(cells: Cells, weight: float) -> float:
-    """The trait's standard deviation within environments."""
-    raw = Problem([], cells)
-    spread = np.sum((cells.y - raw.env_means[raw.env_position]) ** 2) + np.sum(cells.within[-1] ** 2) / weight
-    unit = np.sqrt(spread / cells.plots.sum())
-    if not unit > 1e-12 * np.abs(cells.y).max():
-        raise InputError("The training records do not vary within any environment, so there is nothing to fit.")
-    return unit
-
-
 def _best(problem: Problem, route: Route) -> Optimum:
     records = problem.cells.plots.sum()
     best, *others = (reml(route, start, problem.is_residual, records) for start in starts(problem, route))
@@ -131,7 +123,7 @@ def _best(problem: Problem, route: Route) -> Optimum:
 
 def solve(
     terms: Sequence[Term],
-    cells: Cells,
+    cells: Cells | Standard,
     residual_by_env: bool = False,
     reused: bool = False,
     variances: np.ndarray | None = None,
@@ -142,8 +134,8 @@ def solve(
     ----------
     terms : sequence of Term
         The random effects besides the residual.
-    cells : Cells
-        The training records.
+    cells : Cells or Standard
+        The training records. Those that serve many kernels can be standardised beforehand.
     residual_by_env : bool
         Whether each environment has a residual variance of its own.
     reused : bool
@@ -151,22 +143,9 @@ def solve(
     variances : ndarray, optional
         Known variances, in the order of `Solution.variances`. REML is then skipped.
     """
-    weight = cells.weight.sum() / cells.plots.sum()
-    unit, centre = _unit(cells, weight), cells.data.mean(axis=1)
-    centre[0] = 0
-    data, within = cells.data - centre[:, None], cells.within / np.sqrt(weight)
-    data[-1], within[-1] = data[-1] / unit, within[-1] / unit
-    kept = np.ones(len(data), bool)
-    if len(data) > 2:
-        for part in (data, within):
-            part[1:-1] *= np.abs(part[1:-1]) > 1e-12 * np.abs(centre[1:-1, None])  # a constant column is exactly 0
-        kept[:-1] = independent(data[:-1] @ data[:-1].T + within[:-1] @ within[:-1].T)
-    if cells.plots.sum() <= kept.sum() - 1:
-        records, fixed = count(cells.plots.sum(), "training record"), count(kept.sum() - 1, "fixed effect")
-        raise InputError(f"{records} cannot carry {fixed} and a variance. Use more records or fewer fixed effects.")
-    standard = replace(cells, weight=cells.weight / weight, data=data[kept], within=within[kept])
-    problem = Problem(fitted_terms(terms, cells), standard, residual_by_env)
-
+    standard = cells if isinstance(cells, Standard) else standardise(cells)
+    cells, unit, weight = standard.cells, standard.unit, standard.weight
+    problem = Problem(fitted_terms(terms, cells), cells, residual_by_env)
     route = cheapest_route(problem, reused)
     if variances is None:
         optimum = _best(problem, route)
@@ -176,7 +155,5 @@ def solve(
     if variances is not None or not reused:
         point = Point(route, np.maximum(found, LEAST_RESIDUAL * problem.is_residual))
         optimum = Optimum(point.variances, point.beta, point.alpha, point, evaluations + 1)
-    beta = np.zeros(len(data) - 1)
-    beta[kept[:-1]] = optimum.beta * unit
-    beta[0] += centre[-1] - beta @ centre[:-1]
-    return Solution(problem, route, optimum, unit, weight, beta, cells.on_grid(route.to_cells(optimum.alpha)) / unit)
+    alpha = cells.on_grid(route.to_cells(optimum.alpha) / unit)
+    return Solution(problem, route, optimum, unit, weight, standard.fixed_effects(optimum.beta), alpha)

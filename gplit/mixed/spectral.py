@@ -23,26 +23,26 @@ class Spectral:
         genetic = [term for term in problem.terms if term.lines is not None]
         if len(genetic) != 1 or not genetic[0].main or problem.residual_by_env:
             return None
-        J, kernel = len(problem.lines), genetic[0].lines
-        columns = len(problem.envs) + len(problem.cells.data)
+        J, kernel = len(problem.cells.lines), genetic[0].lines
+        columns = len(problem.cells.envs) + len(problem.cells.data)
         work, memory = 4 * len(problem.cells) * columns**2 + 3e7, 32 * len(problem.cells) * columns
         operations, space = rotation_cost(kernel, J)
         return work + operations, memory + space
 
     def __init__(self, problem: Problem) -> None:
-        cells, self.n_cells, self.line = problem.cells, len(problem.cells), problem.line_position
+        cells, self.n_cells, self.line = problem.cells, len(problem.cells), problem.cells.line_position
         (self.genetic, kernel), *_ = [(k, term.lines) for k, term in enumerate(problem.terms) if term.lines is not None]
-        among = np.ix_(problem.envs, problem.envs)
+        among = np.ix_(cells.envs, cells.envs)
         self.omegas = {
             k: term.omega(cells.shape[0])[among] for k, term in enumerate(problem.terms) if term.lines is None
         }
         self.root, totals = np.sqrt(cells.weight), np.bincount(self.line, cells.weight)
         self.share = self.root / np.sqrt(totals)[self.line]  # each cell's part in its line's unit vector
-        self.rotation = rotation(kernel, problem.lines, np.sqrt(totals))
+        self.rotation = rotation(kernel, cells.lines, np.sqrt(totals))
         self.n_lines, self.rank = len(totals), len(self.rotation.diagonal)
 
-        E = len(problem.envs) if self.omegas else 0
-        rows = np.vstack([problem.env_position == np.arange(E)[:, None], cells.data]) * self.root
+        E = len(cells.envs) if self.omegas else 0
+        rows = np.vstack([cells.env_position == np.arange(E)[:, None], cells.data]) * self.root
         means = self._line_means(rows)
         rotated = self.rotation.forth(means)
         covered = means if self.rank == self.n_lines else self.rotation.back(rotated)

@@ -10,67 +10,81 @@ import numpy as np
 
 from .grid import Grid
 from .problem import Problem
-from .reml import Route, bounded_step
+from .reml import Route, Start, bounded_step
 
 # %% ../../nbs/03_mixed/15_start.ipynb #29748750
 def _sizes(problem: Problem) -> np.ndarray:
     """The variance of a typical cell per unit of each variance."""
     sizes = np.full(problem.n_variances, np.mean(1 / problem.cells.weight))
     for k, term in enumerate(problem.terms):
-        sizes[k] = 1 if term.lines is None else term.lines.diagonal[problem.lines].mean()
-        sizes[k] *= term.envs.diagonal()[problem.envs].mean() if isinstance(term.envs, np.ndarray) else 1
+        sizes[k] = 1 if term.lines is None else term.lines.diagonal[problem.cells.lines].mean()
+        sizes[k] *= term.envs.diagonal()[problem.cells.envs].mean() if isinstance(term.envs, np.ndarray) else 1
     return np.where(sizes > 0, sizes, np.inf)
 
 
 def _moments(problem: Problem) -> np.ndarray:
-    cells, means = problem.cells, problem.env_means
-    deviations = cells.y - means[problem.env_position]
-    per_line, totals = np.bincount(cells.line), np.bincount(cells.line, deviations)
-    pairs = per_line @ (per_line - 1)
-    shared = np.clip((totals @ totals - deviations @ deviations) / pairs, 0.05, 0.8) if pairs else 0.4
+    covariance, means = problem.cells.line_covariance, problem.cells.env_means
+    shared = 0.4 if covariance is None else min(max(covariance, 0.05), 0.8)
     kinds = np.array([0 if term.lines is None else 1 if term.main else 2 for term in problem.terms], int)
-    between, interaction = means.var(ddof=1) if len(means) > 1 else 0, 0.3 * (1 - shared) * (2 in kinds)
+    between, interaction = (
+        np.sum((means - means.mean()) ** 2) / max(len(means) - 1, 1),
+        0.3 * (1 - shared) * (2 in kinds),
+    )
     shares = np.full(problem.n_variances, 1 - shared - interaction)
     shares[: len(kinds)] = np.array([between, shared, interaction])[kinds] / np.bincount(kinds)[kinds]
     return shares / _sizes(problem)
 
 # %% ../../nbs/03_mixed/15_start.ipynb #bba5a389
-def _rehearse(grid: Grid, variances: np.ndarray) -> np.ndarray:
-    (E, J), U = grid.shape, grid.spectrum.U
+_NEAR = 2e-3
+
+
+def _rehearse(grid: Grid, variances: np.ndarray) -> Start:
+    (E, J), hidden = grid.shape, grid.hidden
     slopes = grid.slopes.transpose(1, 0, 2).reshape(len(variances), 2 * J)
     copies = np.repeat([E - 1.0, 1.0], J)
     copies[J] = 0  # REML leaves out the overall mean
-    z, gaps = grid.data[-1].reshape(E, J).copy(), grid.absent.sum()
-    noise, free = variances[-1] * gaps / (E * J - gaps), np.ones(len(variances), bool)
+    # Each separate problem's rotated environments, its noise in the 2J variances per unit of s, and its gaps.
+    together = np.ones((1, 2)) if grid.scattered or E == 1 else np.eye(2)
+    rows = together[:, grid.kind].astype(np.float32)
+    odds = np.multiply.outer(together, hidden / (1.001 - hidden)).reshape(-1, 2 * J)
+    counts, gaps = together.repeat(J, axis=1) * copies, rows.sum(axis=1) * hidden.sum()
+    z, s = grid.data[-1].reshape(E, J).astype(np.float32), np.full(len(gaps), variances[-1])
+    free, moved = np.ones(len(variances), bool), 1.0
     for rounds in [3, *[1] * 11]:
         v = variances @ slopes
-        precision = 1 / v.reshape(2, J)[grid.kind]
+        precision = (1 / v).astype(np.float32).reshape(2, J)[grid.kind]
         for _ in range(rounds):
-            slope = grid.turn.T @ (z * precision) @ U.T * grid.absent
-            direction = grid.turn @ slope @ U
-            z -= direction * (np.vdot(slope, slope) / (np.vdot(direction * precision, direction) + 1e-300))
+            noise = s @ odds
             share = noise / (v + noise)
-            noise *= np.exp(np.clip((gaps - copies @ share) / (copies @ (share * (1 - share))), -1, 1))
-        squares = np.concatenate([np.einsum("ij,ij->j", z[1:], z[1:]), z[0] ** 2])
-        scaled = slopes / (v + noise)
-        slope, information = scaled @ copies - slopes @ (squares / v**2), scaled * copies @ scaled.T
-        step = bounded_step(slope, information, 0.7 * variances, free)
-        variances = variances + step
-        if np.abs(step / (1 + variances)).max() < 1e-3:
+            taken = counts @ share
+            s *= np.exp(np.tanh((gaps - taken) / (taken - counts @ share**2)))
+            if moved > _NEAR:
+                slope = grid.in_gaps(z * precision)
+                length = rows @ np.vecdot(slope, slope) / (rows @ np.vecdot(slope * precision, slope) + 1e-30)
+                z -= slope * (length @ rows)[:, None]
+        # The curvature of the determinant, in the variances and s together, and then with s at its best.
+        scaled = np.vstack([slopes, odds]) / (v + s @ odds)
+        both, k = scaled * copies @ scaled.T, len(variances)
+        information = both[:k, :k] + both[:k, k:] / (gaps / s**2 - both.diagonal()[k:]) @ both[k:, :k]
+        if moved <= _NEAR:
             break
-    return variances
+        squares = np.concatenate([np.einsum("ij,ij->j", z[1:], z[1:]), z[0] ** 2])
+        step = bounded_step(scaled[:k] @ copies - slopes @ (squares / v**2), information, 0.7 * variances, free)
+        variances = variances + step
+        moved = np.abs(step / (1 + variances)).max()
+    return Start(variances, information)
 
 # %% ../../nbs/03_mixed/15_start.ipynb #fa749c9a
 _FEW_CELLS = 120
 
 
-def starts(problem: Problem, route: Route) -> list[np.ndarray]:
+def starts(problem: Problem, route: Route) -> list[Start]:
     """Where to start REML, for a trait with unit variance within environments."""
     guess = _moments(problem)
     if len(problem.cells) > _FEW_CELLS:
-        return [_rehearse(route, guess) if isinstance(route, Grid) and route.scattered else guess]
-    if len(problem.envs) > 1 and np.ptp(problem.env_means) < 1e-5:
-        return [guess]
+        return [_rehearse(route, guess) if isinstance(route, Grid) and route.absent.any() else Start(guess)]
+    if len(problem.cells.envs) > 1 and np.ptp(problem.cells.env_means) < 1e-5:
+        return [Start(guess)]
     of_lines = np.array([term.lines is not None for term in problem.terms] + [True] * (len(guess) - len(problem.terms)))
     leaders = np.eye(len(guess))[np.flatnonzero(of_lines)[: len(problem.terms) + 1]]
-    return [guess, *np.where(of_lines, (0.02 + 0.9 * leaders) / _sizes(problem), guess)]
+    return [Start(each) for each in [guess, *np.where(of_lines, (0.02 + 0.9 * leaders) / _sizes(problem), guess)]]

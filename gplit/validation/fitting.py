@@ -8,7 +8,7 @@ __all__ = ['Contender', 'observed_cells', 'usual_models', 'contenders']
 # %% ../../nbs/04_validation/03_fitting.ipynb #23343b59
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..mixed.cells import Cells
 from ..mixed.resemblance import Additive
 from ..mixed.solver import solve
 from ..mixed.specification import Specification
+from ..mixed.standard import Standard, standardise
 from ..mixed.terms import Term
 
 # %% ../../nbs/04_validation/03_fitting.ipynb #38bd806d
@@ -29,15 +30,25 @@ class Contender:
     terms: Sequence[Term]
     cells: Cells
     residual_by_env: bool
+    trainings: dict[bytes, Standard] | None = field(default=None, repr=False)  # kept only if other kernels will follow
 
-    def predict(self, train: np.ndarray, test: np.ndarray, reused: bool = True) -> np.ndarray:
-        """The genetic part and the whole prediction of the test cells, as two rows."""
-        training, place = self.cells.take(train), (self.cells.env[test], self.cells.line[test])
-        if len(training) < 3:
+    def _training(self, train: np.ndarray) -> Standard:
+        known = {} if self.trainings is None else self.trainings
+        if found := known.get(key := np.packbits(train).tobytes()):
+            return found
+        if train.sum() < 3:
             raise InputError(
                 "A fold leaves under 3 cells to train on. Use more lines or environments, or another scheme."
             )
-        solution = solve(self.terms, training, self.residual_by_env, reused)
+        standard = standardise(self.cells.take(train))
+        if len(known) * (self.cells.data.size + self.cells.within.size) < 2e6:  # about 60 MB
+            known[key] = standard
+        return standard
+
+    def predict(self, train: np.ndarray, test: np.ndarray, reused: bool = True) -> np.ndarray:
+        """The genetic part and the whole prediction of the test cells, as two rows."""
+        solution, test = solve(self.terms, self._training(train), self.residual_by_env, reused), np.flatnonzero(test)
+        place = self.cells.env[test], self.cells.line[test]
         genetic = solution.effects()[place]
         return np.array(
             [genetic, genetic + solution.effects(genetic=False)[place] + solution.beta @ self.cells.data[:-1, test]]
@@ -58,9 +69,9 @@ def usual_models(trial: Trial) -> list[str]:
 def _options(model: Specification) -> str:
     plain = Specification()
     names = [
-        field.name
-        for field in fields(plain)
-        if field.name in ("covariates", "factors", "weights", "residual_by_env", "bandwidth")
+        each.name
+        for each in fields(plain)
+        if each.name in ("covariates", "factors", "weights", "residual_by_env", "bandwidth")
     ]
     return ", ".join(name for name in names if (getattr(model, name) or None) != (getattr(plain, name) or None))
 
