@@ -7,7 +7,7 @@ _HOMES = {
     "data": "data_widget.DataWidget",
     "sweep": "sweep_widget.SweepWidget",
     "methods": "methods_widget.MethodsWidget",
-    "setting": "methods_widget.SettingWidget",
+    "setting": "setting_widget.SettingWidget",
     "predictions": "predictions_widget.PredictionsWidget",
     "design": "design_widget.DesignWidget",
     "schemes": "lessons.SchemesWidget",

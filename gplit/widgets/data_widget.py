@@ -19,9 +19,10 @@ from ..data.errors import InputError
 from ..data.quality import Quality, qc
 from ..data.reading import FORMATS
 from ..data.tables import Table
-from .frame import READING_LABELS, Analysis, View
+from .analysis import Analysis
+from .output import View
 from .parts import Upload, classed, items, offer, show, typed, typed_path
-from .sources import EXAMPLES, READING, Source, is_path
+from .sources import EXAMPLES, FOR_ANY_DATA, READING, Source, is_path
 from .steps import Step, call
 
 # %% ../../nbs/09_widgets/10_data.ipynb #9ef0fa81
@@ -123,7 +124,7 @@ class DataWidget(Analysis):
             "map": typed(),
         }
         for name, control in (main | more).items():
-            label = READING_LABELS.get(name, "Second environment column")
+            label = READING.get(name, "Second environment column")
             self.add(name, label, control, into=self.more if name in more else None)
         self.add("chart", "Chart", ipywidgets.Dropdown(options=_CHARTS), instant=True)
         self.drawer = ipywidgets.Accordion([classed(self.more, "controls")], titles=["If a file is read wrongly"])
@@ -147,8 +148,7 @@ class DataWidget(Analysis):
         return super().run()
 
     def _chosen(self) -> Source:
-        names = ["trait", "line", "env", "min_maf", "max_missing"]
-        reading = {name: self[name] for name in (READING_LABELS if self["data"] == _FILES else names)}
+        reading = {name: self[name] for name in (READING if self["data"] == _FILES else FOR_ANY_DATA)}
         reading |= {name: round(self[name], 6) for name in ["min_maf", "max_missing"]}
         reading["env"] = [self["env"], self["env_also"]] if self["env"] and self["env_also"] else self["env"]
         if self["data"] != _FILES:

@@ -20,8 +20,9 @@ from ..design.training_set import TrainingSet, select_training_set
 from ..figures.front import trade_offs
 from ..figures.theme import INK, inline, themed
 from ..studies.trade_off import design_at, trade_off
-from .frame import Analysis, View
+from .analysis import Analysis
 from .jobs import Progress, Report
+from .output import View
 from .parts import number, typed, typed_path
 from .steps import Step, call
 

@@ -16,7 +16,8 @@ from ..figures.lessons import hidden_grid, shrinkage_chart, sketch_chart
 from ..reducers.catalogue import REDUCERS
 from ..studies.lessons import distortion, hidden_cells, shrinkage, shrinkage_facts, sketched_kinship
 from ..validation.folds import SCHEMES
-from .frame import Frame, View
+from .frame import Frame
+from .output import View
 from .parts import number, show
 from .steps import Step, call
 

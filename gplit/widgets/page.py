@@ -11,8 +11,9 @@ from typing import Any
 
 import ipywidgets
 
+from .analysis import Analysis
 from .data_widget import DataWidget
-from .frame import Analysis, Frame
+from .frame import Frame
 
 # %% ../../nbs/09_widgets/70_page.ipynb #ba8a2551
 _ANALYSES = ["sweep", "methods", "setting", "predictions", "design"]

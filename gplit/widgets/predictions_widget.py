@@ -16,8 +16,9 @@ from ..mixed.evaluation import Evaluation
 from ..mixed.model import MixedModel
 from ..studies.shortlist import GROUPS, shortlist
 from ..validation.fitting import usual_models
-from .frame import TraitAnalysis, View
+from .analysis import TraitAnalysis
 from .jobs import Report
+from .output import View
 from .parts import offer
 from .steps import Step, call
 

@@ -20,8 +20,10 @@ from ..studies.points import Study
 from ..studies.sweep import checked_sizes, summarise, sweep
 from ..validation.fitting import usual_models
 from ..validation.folds import SCHEMES
-from .frame import Frame, TraitAnalysis, View
+from .analysis import TraitAnalysis
+from .frame import Frame
 from .jobs import Progress, Report
+from .output import View
 from .parts import Ticks, classed, items, number, offer, typed
 from .steps import Step, call
 
