@@ -25,7 +25,7 @@ COMMANDS = {
     "predict": "predict MODEL GENO",
     "cv": "cv GENO PHENO --repeats 1",
     "study": "study GENO PHENO --reducers uniform,ridge --sizes 100,1000 --draws 1 --repeats 1",
-    "compare": "compare GENO PHENO --methods rrblup,lasso --repeats 1",
+    "compare": "compare GENO PHENO --methods rrblup,lasso --folds 5",
     "design": "design GENO --size 50",
     "panel": "panel GENO --reducer leverage --size 500",
 }
@@ -51,7 +51,8 @@ def simulated(data, lines, markers, envs):
     """The folder of a simulated trial. A child makes it, as its memory would otherwise count towards every job's."""
     folder = data / f"{lines}x{markers}x{envs}"
     script = f"""import gplit
-sim = gplit.simulate(lines={lines}, markers={markers}, envs={envs}, families={min(100, lines // 20)}, missing={0.1 * (envs > 1)})
+shape = dict(lines={lines}, markers={markers}, envs={envs}, families={min(100, lines // 20)})
+sim = gplit.simulate(**shape, missing={0.1 * (envs > 1)})
 gplit.write_genotypes(sim.genotypes, "geno.bed")
 sim.phenotypes.to_csv("pheno.csv", index=False)"""
     if not (folder / "pheno.csv").exists():
@@ -69,7 +70,12 @@ def measure(words):
         seconds = time.perf_counter() - start
         printed.seek(0)
         failure = printed.read().strip().rpartition("\n")[2] if status else ""
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024), failure
+    return (
+        seconds,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024),
+        failure,
+    )
 
 
 def main():
@@ -95,7 +101,10 @@ def main():
             files = {"GENO": folder / "geno.bed", "PHENO": folder / "pheno.csv", "MODEL": model}
             words = [str(files.get(word, word)) for word in command.split()]
             seconds, cpu, peak, failure = measure([*words, "--out", str(Path(out, name))])
-            print(f"{name:<26} {folder.name:<16} {seconds:7.1f} s {cpu:7.1f} s of CPU {peak:6.2f} GB  {failure}", flush=True)
+            print(
+                f"{name:<26} {folder.name:<16} {seconds:7.1f} s {cpu:7.1f} s of CPU {peak:6.2f} GB  {failure}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

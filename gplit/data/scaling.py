@@ -11,9 +11,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .genotypes import Genotypes, is_missing, marker_blocks
+from .genotypes import MISSING, Genotypes, is_missing, marker_blocks
 
 # %% ../../nbs/01_data/40_scaling.ipynb #2a6d998c
+def _sums(calls: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each marker: c, t, Σ(cM − t)², the sum of its highest and lowest calls, and whether those differ."""
+    seen = ~is_missing(calls)
+    values = np.where(seen, calls, 0).astype(float)
+    c, t = np.count_nonzero(seen, axis=0), values.sum(axis=0)
+    top, bottom = values.max(axis=0, where=seen, initial=-1e30), values.min(axis=0, where=seen, initial=1e30)
+    values *= c
+    values -= t
+    values *= seen
+    return c, t, np.einsum("ij,ij->j", values, values), top + bottom, top > bottom
+
+
+def _whole_sums(calls: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The same for int8 calls, in whole numbers, where Σ(cM − t)² = c(cΣM² − t²) loses nothing."""
+    top, bottom, c = calls.max(axis=0), calls.min(axis=0), np.full(calls.shape[1], len(calls))
+    if (bottom == MISSING).any():
+        seen = calls != MISSING
+        c, calls = seen.sum(axis=0, dtype=np.int32).astype(np.int64), calls * seen
+        bottom = (calls + ~seen * top).min(axis=0)
+    small = len(calls) * max(int(top.max()), -int(calls.min()), 1) ** 2 < 2**24  # then single precision is exact
+    values = calls.astype(np.float32 if small else float)
+    t, squares = np.einsum("ij->j", values).astype(np.int64), np.einsum("ij,ij->j", values, values).astype(np.int64)
+    return c, t.astype(float), c * (c * squares - t * t).astype(float), top.astype(float) + bottom, top > bottom
+
+
 @dataclass(frozen=True)
 class Scaling:
     """What was learnt of each marker: X = (called × dosage − total) × factor."""
@@ -29,21 +54,15 @@ class Scaling:
         called, total, factor = np.empty((3, p))
         for block in marker_blocks(n, p):
             given = calls[:, block]
-            seen = ~is_missing(given)
-            values = (given if seen.all() else np.where(seen, given, 0)).astype(float)
-            c, t = np.count_nonzero(seen, axis=0), values.sum(axis=0)
-            top = np.max(given, axis=0, where=seen, initial=-126 if given.dtype == np.int8 else -1e30).astype(float)
-            bottom = np.min(given, axis=0, where=seen, initial=127 if given.dtype == np.int8 else 1e30).astype(float)
-            values *= c
-            values -= t
-            if not seen.all():
-                values *= seen
-            side = (top + bottom if ploidy is None else ploidy) * c - 2 * t
-            tied = np.flatnonzero(np.abs(side) < 1e-9 * c)
-            side[tied] = values[(np.abs(values[:, tied]) > 1e-9 * c[tied]).argmax(axis=0), tied]
-            spread = np.sqrt(np.einsum("ij,ij->j", values, values) / max(n - 1, 1))
+            c, t, squares, ends, varies = _whole_sums(given) if given.dtype == np.int8 else _sums(given)
+            side = (ends if ploidy is None else ploidy) * c - 2 * t
+            if (tied := np.flatnonzero(np.abs(side) < 1e-9 * c)).size:
+                values = cls(c, t, np.ones(len(c)))[tied].apply(given[:, tied])
+                side[tied] = values[(np.abs(values) > 1e-9 * c[tied]).argmax(axis=0), np.arange(len(tied))]
             called[block], total[block] = c, t
-            factor[block] = np.divide(np.sign(side), spread, out=np.zeros(len(c)), where=top > bottom)
+            factor[block] = np.divide(
+                np.sign(side), np.sqrt(squares / max(n - 1, 1)), out=np.zeros(len(c)), where=varies
+            )
         return cls(called, total, factor)
 
     @property
@@ -61,11 +80,18 @@ class Scaling:
 
     def apply(self, calls: np.ndarray) -> np.ndarray:
         """Scale calls of any lines at these markers."""
-        X = calls.astype(float)
-        X *= self.called
-        X -= self.total
-        X *= self.factor
-        np.copyto(X, 0, where=is_missing(calls))
+        X = np.empty_like(calls, float)
+        by_marker, (n, p) = X.flags.f_contiguous, X.shape
+        for block in marker_blocks(n, p, 2**16) if by_marker else marker_blocks(p, n, 2**16):  # each stays in the cache
+            part, given, of = (
+                (X[:, block], calls[:, block], self[block]) if by_marker else (X[block], calls[block], self)
+            )
+            part[:] = given
+            part *= of.called
+            part -= of.total
+            part *= of.factor
+            if (absent := is_missing(given)).any():
+                np.copyto(part, 0, where=absent)
         return X
 
 # %% ../../nbs/01_data/40_scaling.ipynb #78cf5840
@@ -91,9 +117,15 @@ class ScaledMarkers:
         """Which markers are not constant."""
         return self.scaling.factor != 0
 
-    def rows(self, lines: np.ndarray) -> "ScaledMarkers":
+    def rows(self, lines: np.ndarray | slice) -> "ScaledMarkers":
         """Some of the lines, on the same scale."""
-        return replace(self, calls=np.asfortranarray(self.calls[lines]))
+        rows = np.arange(self.shape[0])[lines]
+        if rows.size and (np.diff(rows) == 1).all():
+            return replace(self, calls=np.array(self.calls[rows[0] : rows[-1] + 1], order="F"))
+        by_marker = self.calls.flags.f_contiguous
+        return replace(
+            self, calls=self.calls.T.take(rows, axis=1).T if by_marker else np.asfortranarray(self.calls[rows])
+        )
 
     def columns(self, markers: slice | np.ndarray = slice(None)) -> np.ndarray:
         """The given columns of X, as float64."""

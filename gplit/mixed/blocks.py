@@ -6,58 +6,35 @@
 __all__ = ['Blocks']
 
 # %% ../../nbs/03_mixed/11_blocks.ipynb #b2f73847
-from functools import cached_property
+from functools import cache
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
+from ..data.kinship import mirrored
 from .algebra import inner, invert
 from .problem import OnCells, Problem
 from .reml import Inverse
+from .sharing import Block, Group, by_row, groups
+from .terms import Kernel
 
 # %% ../../nbs/03_mixed/11_blocks.ipynb #9e3ad7de
-def _alike(problem: Problem) -> list[list[slice]]:
-    """The cells of each environment, grouped where the blocks of R are equal."""
-    groups: dict[tuple[bytes, bytes, int], list[slice]] = {}
-    for span in problem.spans:
-        pattern = problem.cells.line[span].tobytes(), problem.cells.weight[span].tobytes(), problem.residual[span.start]
-        groups.setdefault(pattern, []).append(span)
-    return list(groups.values())
+def _among_lines(H: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """S, C and log|H| − log|S|. Both arguments are overwritten."""
+    error, logdet = invert(H)
+    small, total = (K, error) if K.trace() < error.trace() else (error, K)
+    total += small
+    L, failed = lapack.dpotrf(total.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The kernel is not positive semi-definite.")
+    logdet += 2 * np.log(L.diagonal()).sum()
+    half = blas.dtrsm(1.0, L, small.T, lower=True)
+    small -= half.T @ half
+    return mirrored(lapack.dpotri(L, lower=True, overwrite_c=True)[0]), small, logdet
 
 
-class _Block:
-    """One block of R, and the environments that share it."""
-
-    def __init__(self, problem: Problem, spans: list[slice]) -> None:
-        self.problem, self.copies = problem, len(spans)
-        self.cells = np.array([np.arange(span.start, span.stop) for span in spans])
-        self.lines = problem.line_position[spans[0]]
-        self.noise, self.residual = 1 / problem.cells.weight[spans[0]], problem.residual[spans[0].start]
-        line = problem.cells.line[spans[0]]
-        local = [(k, term.lines) for k, term in enumerate(problem.terms) if term.local]
-        self.levels = [k for k, kernel in local if kernel is None]
-        self.kernels = {k: kernel.block(line, line) for k, kernel in local if kernel is not None}
-
-    @cached_property
-    def place(self) -> np.ndarray:
-        """Where the block's entries lie in a flattened lines × lines matrix."""
-        return (self.lines[:, None] * len(self.problem.lines) + self.lines).ravel()
-
-    def invert(self, variances: np.ndarray) -> tuple[np.ndarray, float]:
-        R = np.full((len(self.lines), len(self.lines)), variances[self.levels].sum())
-        for k, K in self.kernels.items():
-            R += variances[k] * K
-        R.flat[:: len(R) + 1] += variances[self.residual] * self.noise
-        return invert(R)
-
-    def add_traces(self, traces: np.ndarray, Ri: np.ndarray, C: np.ndarray, skip: int | None) -> None:
-        """Add tr(V⁻¹V_k) = tr(R⁻¹V_k) − tr(C R⁻¹V_k R⁻¹) over this block, for its own variances."""
-        C = C.ravel("K").take(self.place).reshape(Ri.shape)
-        total, scaled = Ri.sum(axis=0), Ri * np.sqrt(self.noise)
-        traces[self.levels] += self.copies * (total.sum() - total @ C @ total)
-        traces[self.residual] += self.copies * (Ri.diagonal() @ self.noise - inner(C, scaled @ scaled.T))
-        for k, K in self.kernels.items():
-            if k != skip:
-                traces[k] += self.copies * (inner(Ri, K) - inner(C, Ri @ K @ Ri))
+def _part(C: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    return C if len(lines) == len(C) else C[np.ix_(lines, lines)]
 
 # %% ../../nbs/03_mixed/11_blocks.ipynb #07d88aa5
 class Blocks(OnCells):
@@ -68,54 +45,78 @@ class Blocks(OnCells):
         """Rough operations for a fit, and bytes; None where the route does not apply."""
         if not all(term.main or term.local for term in problem.terms):
             return None
-        sizes, J = np.array([spans[0].stop - spans[0].start for spans in _alike(problem)], float), len(problem.lines)
-        work = np.sum(2 * sizes**3 + 300 * sizes**2 + 4e6) + 6 * J**3
-        return 3 * work, 32 * np.sum(sizes**2) + 8 * (5 + len(problem.terms)) * J**2
+        found, J = groups(problem), len(problem.lines)
+        sizes = np.array([len(group.lines) for group in found], float)
+        odd = np.array([sum(map(len, group.odd)) for group in found], float)
+        steps = len(found) + sum(len(lines) > 0 for group in found for lines in group.odd)
+        work = np.sum(2 * sizes**3 + (300 + 12 * odd) * sizes**2) + 4e6 * steps + 5 * J**3
+        kernels = len({term.lines for term in problem.terms} - {None})
+        held = np.sum(2 * sizes**2 + 4 * odd * sizes + kernels * sizes**2 * (sizes < J))
+        return 3 * work, 8 * (held + (6 + kernels) * J**2 + 6 * problem.n_variances * len(problem.cells))
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.blocks = [_Block(problem, spans) for spans in _alike(problem)]
-        mains = [(k, term.lines) for k, term in enumerate(problem.terms) if term.main]
-        self.mains = {k: kernel.block(problem.lines, problem.lines) for k, kernel in mains if kernel is not None}
+        whole = cache(lambda kernel: kernel.block(problem.lines, problem.lines))
+
+        def among(kernel: Kernel, lines: np.ndarray) -> np.ndarray:
+            named = problem.lines[lines]
+            return whole(kernel) if len(lines) == len(problem.lines) else kernel.block(named, named)
+
+        terms = list(enumerate(problem.terms))
+        local = [(k, term.lines) for k, term in terms if term.local]
+        self.levels = [k for k, kernel in local if kernel is None]
+        self.mains = {k: whole(term.lines) for k, term in terms if term.main and term.lines is not None}
+        self.groups: list[Group] = groups(problem)
+        self.kernels = [{k: among(K, group.lines) for k, K in local if K is not None} for group in self.groups]
 
     def inverse(self, variances: np.ndarray) -> Inverse:
-        J, logdet = len(self.problem.lines), 0.0
-        H, K, inverses = np.zeros(J * J), np.zeros((J, J)), []
-        for block in self.blocks:
-            Ri, block_logdet = block.invert(variances)
-            np.add.at(H, block.place, Ri.ravel("K") if block.copies == 1 else block.copies * Ri.ravel("K"))
-            logdet += block.copies * block_logdet
-            inverses.append(Ri)
+        problem, J = self.problem, len(self.problem.lines)
+        blocks = [Block(group, variances, self.levels, kernels) for group, kernels in zip(self.groups, self.kernels)]
+        H, K = np.zeros((J, J)), np.zeros((J, J))
+        for block in blocks:
+            block.add_to(H)
         for k, kernel in self.mains.items():
             K += variances[k] * kernel
-        error, logdet_H = invert(H.reshape(J, J))
-        S, logdet_means = invert(error + K)
-        C = error @ (S @ K)
-        C += C.T
-        C /= 2
+        S, C, logdet = _among_lines(H, K)
 
         traces = np.zeros(len(variances))
-        implied = next((k for k in self.blocks[0].kernels if variances[k] > 1e-3), None)
+        implied = next((k for k in self.kernels[0] if variances[k] > 1e-3), None)
         for k, kernel in self.mains.items():
             traces[k] = inner(S, kernel)
-        for block, Ri in zip(self.blocks, inverses):
-            block.add_traces(traces, Ri, C, skip=implied)
+        for block in blocks:
+            block.add_traces(traces, _part(C, block.group.lines), skip=implied)
         if implied is not None:
-            traces[implied] = (len(self.problem.cells) - variances @ traces) / variances[implied]
+            traces[implied] = (len(problem.cells) - variances @ traces) / variances[implied]
 
         def solve(rows: np.ndarray) -> np.ndarray:
             solved, totals = np.empty_like(rows), np.zeros((len(rows), J))
-            for block, Ri in zip(self.blocks, inverses):
-                part = (rows[:, block.cells].reshape(-1, len(Ri)) @ Ri).reshape(len(rows), block.copies, -1)
-                solved[:, block.cells] = part
-                totals[:, block.lines] += part.sum(axis=1)
+            for block in blocks:
+                group = block.group
+                grids = np.zeros((len(rows), len(group.envs), len(group.lines)))
+                grids[:, group.present] = rows[:, group.cells]
+                grids = block.times(grids)
+                solved[:, group.cells] = grids[:, group.present]
+                totals[:, group.lines] += grids.sum(axis=1)
             effects = totals @ C
-            for block, Ri in zip(self.blocks, inverses):
-                solved[:, block.cells] -= (effects[:, block.lines] @ Ri)[:, None]
+            for block in blocks:
+                group = block.group
+                solved[:, group.cells] -= block.times(effects[:, None, group.lines])[:, group.present]
             return solved
 
         def within(span: slice) -> np.ndarray:
-            block, Ri = next(pair for pair in zip(self.blocks, inverses) if span.start in pair[0].cells[:, 0])
-            return Ri - Ri @ C[np.ix_(block.lines, block.lines)] @ Ri
+            env = problem.env_position[span.start]
+            block = next(block for block in blocks if env in block.group.envs)
+            copy = block.group.envs.index(env)
+            Q = block.rows(copy, np.flatnonzero(block.group.present[copy]))
+            return Q[:, block.group.present[copy]] - Q @ _part(C, block.group.lines) @ Q.T
 
-        return Inverse(logdet + logdet_H + logdet_means, traces, solve, within)
+        def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            Sa = a @ S
+            left = a - sum(variances[k] * (Sa @ kernel) for k, kernel in self.mains.items())
+            found = np.tile(by_row(Sa, a), (1 + len(problem.envs), 1))
+            for block in blocks:
+                lines = block.group.lines
+                found[1:][block.group.envs] += block.squares(b[:, lines], left[:, lines], _part(C, lines))
+            return found
+
+        return Inverse(logdet + sum(block.logdet for block in blocks), traces, solve, within, squares)

@@ -6,8 +6,8 @@
 __all__ = ['Evaluation', 'evaluate', 'Model']
 
 # %% ../../nbs/03_mixed/27_evaluation.ipynb #7c78a519
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,15 @@ import pandas as pd
 
 from ..data.errors import count, some, tell
 from ..data.genotypes import Genotypes
-from ..data.resources import require_memory
 from ..data.results import Result
+from ..data.room import require_room
+from .alignment import align
 from .formula import NEEDS
 from .reliability import GeneticValues, genetic_values
+from .resemblance import Targets
 from .setup import Setup
 from .solver import Solution
-from .terms import Features
+from .terms import Factored
 
 # %% ../../nbs/03_mixed/27_evaluation.ipynb #8c15521b
 @dataclass(repr=False)
@@ -95,14 +97,11 @@ def evaluate(setup: Setup, solution: Solution, new: Genotypes | None = None, unu
     """Predict the trial's own lines, or aligned `new` ones whose file lacked the `unused` markers."""
     trained, kinds = setup.genotypes.lines, setup.resemblances.values()
     lines = trained if new is None else new.lines
-    widths = sum(kind.kernel.F.shape[1] if isinstance(kind.kernel, Features) else len(trained) for kind in kinds)
-    require_memory(
-        len(lines) * (16 * widths + 150 * len(setup.envs)),
-        f"Predicting {count(len(lines), 'line')}",
-        "Predict fewer at a time.",
-    )
+    matrices = 0 if new is None else sum(not isinstance(kind.kernel, Factored) for kind in kinds)
+    each, job = 16 * matrices * len(trained) + 150 * len(setup.envs), f"Predicting {count(len(lines), 'line')}"
+    require_room(lambda n: each * n, len(lines), "line", job, "Predict fewer at a time.")
     values = genetic_values(
-        solution, {kind.kernel: kind.own() if new is None else kind.to(new, unused) for kind in kinds}
+        solution, {kind.kernel: Targets.own(kind.kernel) if new is None else kind.to(new, unused) for kind in kinds}
     )
     fixed = solution.beta[0] + setup.fixed.to_numpy(float) @ solution.beta[1:]
     by_env = pd.Series(fixed).groupby(setup.env).mean().reindex(range(len(setup.envs)), fill_value=fixed.mean())
@@ -122,7 +121,46 @@ def evaluate(setup: Setup, solution: Solution, new: Genotypes | None = None, unu
 class Model(Result):
     """A fitted model of any kind. `predict` and `rank` are the two tables of its evaluation."""
 
-    evaluate: Callable[..., Evaluation]
+    @property
+    @abstractmethod
+    def genotypes_(self) -> Genotypes:
+        """The genotypes of the trial."""
+
+    @abstractmethod
+    def _own(self) -> Evaluation:
+        """Predict the trial's lines."""
+
+    @abstractmethod
+    def _new(self, geno: Genotypes, unused: np.ndarray) -> Evaluation:
+        """Predict aligned lines, whose file lacked the `unused` markers."""
+
+    @abstractmethod
+    def _in_environments(self, table: pd.DataFrame) -> "Model":
+        """The same model, predicting also the environments that these covariates describe."""
+
+    def evaluate(
+        self,
+        geno: Genotypes | pd.DataFrame | None = None,
+        env_covariates: pd.DataFrame | None = None,
+        min_match: float = 0.5,
+    ) -> Evaluation:
+        """Rank lines and predict them in every environment.
+
+        Parameters
+        ----------
+        geno : Genotypes or DataFrame, optional
+            New lines, not cleaned; by default all genotyped lines of the trial.
+        env_covariates : DataFrame, optional
+            Covariates of new environments, for a mixed model with W or GxW.
+        min_match : float
+            The least share of the model's markers that `geno` must supply.
+        """
+        model = self if env_covariates is None else self._in_environments(env_covariates)
+        if geno is None:
+            return model._own()
+        aligned = align(geno, model.genotypes_, min_match)
+        evaluation = model._new(aligned.genotypes, ~aligned.markers["used"].to_numpy())
+        return replace(evaluation, markers=aligned.markers, notes=aligned.notes + evaluation.notes)
 
     def predict(self, geno: Genotypes | pd.DataFrame | None = None, **options: Any) -> pd.DataFrame:
         """A row per line and environment, with `prediction` and `reliability`. Arguments are those of `evaluate`."""

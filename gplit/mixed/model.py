@@ -18,7 +18,6 @@ from ..data.genotypes import Genotypes
 from ..data.resources import threads_for
 from ..data.results import staged
 from ..data.trial import Trial
-from .alignment import align
 from .archive import write_archive
 from .components import heritability, require_separable, variance_table
 from .effects import marker_effects
@@ -100,35 +99,20 @@ class MixedModel(Specification, Model):
             raise _NotFitted("This model has not been fitted. Call .fit(trial) first.")
         raise AttributeError(f"'MixedModel' object has no attribute {name!r}")
 
-    def evaluate(
-        self,
-        geno: Genotypes | pd.DataFrame | None = None,
-        env_covariates: pd.DataFrame | None = None,
-        min_match: float = 0.5,
-    ) -> Evaluation:
-        """Rank lines and predict them in every environment, with reliabilities.
+    @property
+    def genotypes_(self) -> Genotypes:
+        return self.setup_.genotypes
 
-        Parameters
-        ----------
-        geno : Genotypes or DataFrame, optional
-            New lines, not cleaned; by default all genotyped lines of the trial.
-        env_covariates : DataFrame, optional
-            Covariates of new environments, for a model with W or GxW.
-        min_match : float
-            The least share of the model's markers that `geno` must supply.
-        """
-        if env_covariates is not None:
-            setup = self.setup_.with_environments(env_covariates)
-            return (
-                replace(self)._solved(setup, self.solution_.variances, self.notes).evaluate(geno, min_match=min_match)
-            )
-        setup, solution = self.setup_, self.solution_
-        if geno is None:
-            self._evaluation = self._evaluation or evaluate(setup, solution)
-            return self._evaluation
-        aligned = align(geno, setup.genotypes, min_match)
-        evaluation = evaluate(setup, solution, aligned.genotypes, ~aligned.markers["used"].to_numpy())
-        return replace(evaluation, markers=aligned.markers, notes=aligned.notes + evaluation.notes)
+    def _in_environments(self, table: pd.DataFrame) -> "MixedModel":
+        return replace(self)._solved(self.setup_.with_environments(table), self.solution_.variances, self.notes)
+
+    def _own(self) -> Evaluation:
+        solution = self.solution_
+        self._evaluation = self._evaluation or evaluate(self.setup_, solution)
+        return self._evaluation
+
+    def _new(self, geno: Genotypes, unused: np.ndarray) -> Evaluation:
+        return evaluate(self.setup_, self.solution_, geno, unused)
 
     @property
     def fixed_effects_(self) -> pd.DataFrame:

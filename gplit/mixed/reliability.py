@@ -10,11 +10,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from ..data.genotypes import marker_blocks
+from .problem import WithReplicates
 from .resemblance import Targets
+from .sharing import by_row
 from .solver import Solution
-from .terms import Kernel, Term
+from .spectral import Spectral
+from .terms import Factored, Kernel, Term
 
 # %% ../../nbs/03_mixed/26_reliability.ipynb #29a3d23f
 @dataclass(frozen=True)
@@ -43,29 +47,54 @@ def _chunks(n_rows: int, width: int) -> Iterator[slice]:
     return marker_blocks(width, n_rows, max(2**21, 256 * width))
 
 
-def _in_marker_space(solution: Solution, variance: float, targets: Targets) -> np.ndarray:
-    assert targets.right is not None
-    line, features = solution.problem.cells.line, targets.right.T
-    rows = np.vstack(
-        [solution.route.from_cells(features[chunk][:, line]) for chunk in _chunks(len(features), len(line))]
-    )
-    among_markers = variance**2 * rows @ solution.optimum.point.project(rows).T
-    chunks = (targets.left[chunk] for chunk in _chunks(*targets.left.shape))
-    return np.concatenate([np.einsum("ij,ij->i", F @ among_markers, F) for F in chunks])
+def _in_marker_space(solution: Solution, variance: float, loadings: np.ndarray, targets: Factored) -> np.ndarray:
+    """f′Af for each target's features f, where A = σ⁴F′PF. A triangular root of A halves the work."""
+    rows = np.pad(loadings, [(0, 0), (0, solution.route.data.shape[1] - loadings.shape[1])])
+    A = np.vstack([solution.optimum.point.project(rows[chunk]) @ rows.T for chunk in _chunks(*rows.shape)])
+    root, order, rank, _ = lapack.dpstrf(A.T, lower=True, overwrite_a=True)
+    root[:, rank:] = 0
+    features = (targets.rows(chunk)[:, order - 1] for chunk in marker_blocks(1, len(targets.diagonal), 1024))
+    halves = (blas.dtrmm(variance, root, F, side=1, lower=True, overwrite_b=True) for F in features)
+    return np.concatenate([by_row(half, half) for half in halves])
+
+
+def _summed(parts: list[Part], chunk: slice, lines: np.ndarray) -> np.ndarray:
+    total = np.zeros((chunk.stop - chunk.start, len(lines)))
+    for _, variance, targets in parts:
+        total += variance * targets.rows(chunk, lines)
+    return total
+
+
+def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_targets: int) -> np.ndarray:
+    """For a route that gives c′V⁻¹c itself, which leaves only the fixed effects' part of P to take off."""
+    problem, point, cells = solution.problem, solution.optimum.point, solution.problem.cells
+    assert point.inverse.squares is not None
+    explained, ViX = np.empty((1 + cells.shape[0], n_targets)), point.ViX[:, : len(cells)]
+    by_line = np.array([np.bincount(problem.line_position, row) for row in ViX])
+    for chunk in marker_blocks(1, n_targets, 2048):
+        a, b = _summed(mains, chunk, problem.lines), _summed(locals_, chunk, problem.lines)
+        squares, shared = point.inverse.squares(a, b), a @ by_line.T
+        explained[:, chunk] = squares[0] - by_row(shared @ point.beta_covariance, shared)
+        for env, span, square in zip(problem.envs, problem.spans, squares[1:]):
+            fixed = shared + b[:, problem.line_position[span]] @ ViX[:, span].T
+            explained[1 + env, chunk] = square - by_row(fixed @ point.beta_covariance, fixed)
+    return explained
 
 
 def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
     problem, point, cells = solution.problem, solution.optimum.point, solution.problem.cells
     explained = np.zeros((1 + cells.shape[0], n_targets))
-    if len(parts) == 1 and parts[0][0].main and parts[0][2].right is not None:
-        return explained + _in_marker_space(solution, *parts[0][1:])
     mains, locals_ = ([part for part in parts if getattr(part[0], kind)] for kind in ["main", "local"])
     norms = [part for part in parts if isinstance(part[0].envs, np.ndarray)]
     spans = dict(zip(problem.envs, problem.spans)) if locals_ else {}
-
-    def summed(some: list[Part], chunk: slice, lines: np.ndarray) -> np.ndarray:
-        nothing = np.zeros((chunk.stop - chunk.start, len(lines)))
-        return sum((variance * targets.rows(chunk, lines) for _, variance, targets in some), nothing)
+    route = solution.route.route if isinstance(solution.route, WithReplicates) else solution.route
+    if not parts:
+        return explained
+    if point.inverse.squares is not None:
+        return _among_lines(solution, mains, locals_, n_targets)
+    _, variance, first = parts[0]
+    if isinstance(route, Spectral) and route.rotation.loadings is not None and first.features is not None:
+        return explained + _in_marker_space(solution, variance, route.rotation.loadings(), first.features)
 
     def solved(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = solution.route.from_cells(covariances)
@@ -73,7 +102,7 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
         return projected, np.einsum("ij,ij->i", rows, projected)
 
     for chunk in _chunks(n_targets, len(cells)):
-        shared = summed(mains, chunk, cells.line)
+        shared = _summed(mains, chunk, cells.line)
         projected, explained[:, chunk] = solved(shared)
         slopes = [
             (term.omega(cells.shape[0]), variance * targets.rows(chunk, cells.line))
@@ -86,13 +115,13 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
                 )
             if span := spans.get(env):
                 explained[1 + env, chunk] += 2 * np.einsum(
-                    "ij,ij->i", summed(locals_, chunk, cells.line[span]), projected[:, span]
+                    "ij,ij->i", _summed(locals_, chunk, cells.line[span]), projected[:, span]
                 )
     for env, span in spans.items():
         assert point.inverse.within is not None
         block = point.inverse.within(span) - point.ViX[:, span].T @ point.beta_covariance @ point.ViX[:, span]
         for chunk in _chunks(n_targets, len(block)):
-            local = summed(locals_, chunk, cells.line[span])
+            local = _summed(locals_, chunk, cells.line[span])
             explained[1 + env, chunk] += np.einsum("ij,ij->i", local @ block, local)
     return explained
 

@@ -14,32 +14,44 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..data.errors import count
 from ..data.genotypes import Genotypes, marker_blocks
 from ..data.kinship import gram, relationship
 from ..data.relationships import Dominance
-from ..data.resources import require_memory
 from ..data.scaling import ScaledMarkers
-from .terms import Features, Kernel, Matrix, Unrelated
+from .terms import Calls, Factored, Features, Kernel, Matrix, Unrelated
 
 # %% ../../nbs/03_mixed/22_resemblance.ipynb #dcff939c
 @dataclass(frozen=True)
 class Targets:
-    """A kernel between lines to predict and the trial's lines, as `left` or `left @ right.T`, and their diagonal."""
+    """A kernel between lines to predict and the trial's lines.
 
-    left: np.ndarray
+    Attributes
+    ----------
+    diagonal : ndarray of shape (n_targets,)
+        Each target's resemblance to itself.
+    times : callable
+        Carries values with a column per line of the trial to the targets.
+    rows : callable
+        The kernel between a slice of the targets and the given lines.
+    features : Factored or None
+        The targets' own F, in marker space.
+    """
+
     diagonal: np.ndarray
-    right: np.ndarray | None = None
+    times: Callable[[np.ndarray], np.ndarray]
+    rows: Callable[[slice, np.ndarray], np.ndarray]
+    features: Factored | None = None
 
-    def times(self, values: np.ndarray) -> np.ndarray:
-        """Values with a column per line of the trial, carried to the targets."""
-        return (values if self.right is None else values @ self.right) @ self.left.T
+    @classmethod
+    def of(cls, K: np.ndarray, diagonal: np.ndarray) -> "Targets":
+        """From a matrix of targets × lines."""
+        return cls(diagonal, lambda values: values @ K.T, lambda some, lines: K[some].take(lines, axis=1))
 
-    def rows(self, targets: slice, lines: np.ndarray) -> np.ndarray:
-        """The kernel between some targets and the given lines."""
-        return (
-            self.left[targets].take(lines, axis=1) if self.right is None else self.left[targets] @ self.right[lines].T
-        )
+    @classmethod
+    def own(cls, kernel: Kernel) -> "Targets":
+        """The trial's own lines as targets."""
+        everyone, features = np.arange(len(kernel.diagonal)), kernel if isinstance(kernel, Factored) else None
+        return cls(kernel.diagonal, kernel.times, lambda some, lines: kernel.block(everyone[some], lines), features)
 
 
 class Resemblance(ABC):
@@ -51,14 +63,6 @@ class Resemblance(ABC):
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:
         """The kernel for aligned genotypes. `unused` marks the markers that their file could not supply."""
 
-    def own(self) -> Targets:
-        """The kernel with the trial's own lines as targets."""
-        kernel = self.kernel
-        if isinstance(kernel, Features):
-            return Targets(kernel.F, kernel.diagonal, kernel.F)
-        lines = np.arange(len(kernel.diagonal))
-        return Targets(kernel.K if isinstance(kernel, Matrix) else kernel.block(lines, lines), kernel.diagonal)
-
 
 def _products(pairs: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """AB′ and the diagonal of AA′, for matrices that come as pairs of blocks of columns."""
@@ -69,6 +73,9 @@ def _products(pairs: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, 
     return between, diagonal
 
 # %% ../../nbs/03_mixed/22_resemblance.ipynb #d585246d
+_EXPANDED_CALLS = 2**24  # in marker space, so many are worth holding as floating point
+
+
 class Additive(Resemblance):
     """G. With many more lines than markers it is kept in marker space. `kinship` may supply a G already computed."""
 
@@ -76,27 +83,36 @@ class Additive(Resemblance):
         self.markers, self.p = markers, markers.varies.sum()
         self.kinship = kinship or (lambda: relationship(markers))
 
+    def stand_in(self, lines: int) -> Kernel:
+        """An empty kernel of the kind that so many lines would have."""
+        p = self.markers.shape[1]
+        if lines <= max(1000, 2 * p) or not self.p:
+            return Matrix(np.empty((0, 0)))
+        return Calls(self.markers.rows(slice(0))) if lines * p > _EXPANDED_CALLS else Features(np.empty((0, p)))
+
     @cached_property
     def kernel(self) -> Kernel:  # type: ignore[override]
-        n, p = self.markers.shape
-        if n <= max(1000, 2 * p) or not self.p:
-            return Matrix(self.kinship())
-        require_memory(8 * n * p, f"Expanding {count(n, 'line')} × {count(p, 'marker')}", "Use fewer markers.")
-        return Features(self._features(self.markers))
+        whole = isinstance(self.stand_in(self.markers.shape[0]), Matrix)
+        return Matrix(self.kinship()) if whole else self._factor(self.markers)
 
-    def _features(self, markers: ScaledMarkers) -> np.ndarray:
-        F = markers.columns()
-        F /= np.sqrt(self.p)
-        return F
+    def _factor(self, markers: ScaledMarkers) -> Factored:
+        F = replace(markers, scaling=replace(markers.scaling, factor=markers.scaling.factor / np.sqrt(self.p)))
+        return Calls(F) if F.calls.size > _EXPANDED_CALLS else Features(F.columns())
 
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:
         theirs, unknown = replace(self.markers, calls=new.calls), unused[self.markers.varies].mean()
-        if isinstance(self.kernel, Features):
-            F = self._features(theirs)
-            return Targets(F, Features(F).diagonal + unknown, self.kernel.F)
+        if isinstance(ours := self.kernel, Factored):
+            F = self._factor(theirs)
+            return Targets(
+                F.diagonal + unknown,
+                lambda values: F.spread(ours.gather(values)),
+                lambda some, lines: F.rows(some) @ ours.rows(lines).T,
+                F,
+            )
         pairs = ((theirs.columns(block), self.markers.columns(block)) for block in marker_blocks(1, len(unused), 512))
         between, diagonal = _products(pairs, (new.shape[0], self.markers.shape[0]))
-        return Targets(between / self.p, diagonal / self.p + unknown)
+        between /= self.p
+        return Targets.of(between, diagonal / self.p + unknown)
 
 
 class Dominant(Resemblance):
@@ -109,7 +125,7 @@ class Dominant(Resemblance):
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:
         pairs = zip(self.coding.blocks(new.calls), self.coding.blocks(self.calls))
         between, diagonal = _products(pairs, (new.shape[0], len(self.calls)))
-        return Targets(between, diagonal + unused.mean())
+        return Targets.of(between, diagonal + unused.mean())
 
 
 class Gaussian(Resemblance):
@@ -117,17 +133,18 @@ class Gaussian(Resemblance):
 
     def __init__(self, additive: Additive, bandwidth: float) -> None:
         self.additive, self.bandwidth = additive, bandwidth
-        n = additive.markers.shape[0]
-        require_memory(24 * n * n, f"A Gaussian kernel of {count(n, 'line')}", "Use fewer lines, or G.")
-        self.kernel = Matrix(self._from(additive.own()).left)
+        self.kernel = Matrix(self._from(Targets.own(additive.kernel)))
 
-    def _from(self, G: Targets) -> Targets:
+    def _from(self, G: Targets) -> np.ndarray:
         ours = self.additive.kernel.diagonal
-        half_squares = (G.diagonal[:, None] + ours) / 2 - G.rows(slice(None), np.arange(len(ours)))
-        return Targets(np.exp(-self.bandwidth * half_squares), np.ones(len(G.diagonal)))
+        K = G.rows(slice(None), np.arange(len(ours)))
+        K -= G.diagonal[:, None] / 2
+        K -= ours / 2
+        K *= self.bandwidth
+        return np.exp(K, out=K)
 
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:
-        return self._from(self.additive.to(new, unused))
+        return Targets.of(self._from(self.additive.to(new, unused)), np.ones(new.shape[0]))
 
 # %% ../../nbs/03_mixed/22_resemblance.ipynb #47493c89
 class Named(Resemblance):
@@ -135,9 +152,9 @@ class Named(Resemblance):
 
     def __init__(self, lines: pd.Index, matrix: pd.DataFrame | None = None) -> None:
         self.lines, self.matrix = lines, matrix
-        self.kernel = Unrelated(len(lines)) if matrix is None else Matrix(self._between(lines).left)
+        self.kernel = Unrelated(len(lines)) if matrix is None else Matrix(self._between(lines)[0])
 
-    def _between(self, names: pd.Index) -> Targets:
+    def _between(self, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         if self.matrix is None:
             K, diagonal = np.zeros((len(names), len(self.lines))), np.ones(len(names))
         else:
@@ -146,7 +163,7 @@ class Named(Resemblance):
             diagonal = own.reindex(names, fill_value=own.mean()).to_numpy()
         place = self.lines.get_indexer(names)
         K[place >= 0, place[place >= 0]] = diagonal[place >= 0]
-        return Targets(K, diagonal)
+        return K, diagonal
 
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:
-        return self._between(new.lines)
+        return Targets.of(*self._between(new.lines))

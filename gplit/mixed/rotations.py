@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh, lapack
 
-from .terms import Features, Kernel, Unrelated
+from .terms import Factored, Features, Kernel, Unrelated
 
 # %% ../../nbs/03_mixed/12_rotations.ipynb #3163c305
 @dataclass(frozen=True)
@@ -23,14 +23,31 @@ class Rotation:
     beside: np.ndarray
     forth: Callable[[np.ndarray], np.ndarray]
     back: Callable[[np.ndarray], np.ndarray]
+    loadings: Callable[[], np.ndarray] | None = None  # in marker space, the coordinates of each scaled feature
+
+
+def _in_marker_space(kernel: Factored, lines: np.ndarray, root: np.ndarray) -> Rotation:
+    d, U = eigh(kernel.products(lines, root).T, driver="evd", overwrite_a=True, check_finite=False)
+    null = np.count_nonzero(d <= 1e-11 * d[-1])
+    d, U = d[null:], U[:, null:]
+    U /= np.sqrt(d)
+
+    def forth(rows: np.ndarray) -> np.ndarray:
+        values = np.zeros((len(rows), len(kernel.diagonal)))
+        values[:, lines] = rows * root
+        return kernel.gather(values) @ U
+
+    return Rotation(
+        d, np.zeros(len(d))[1:], forth, lambda rows: kernel.spread(rows @ U.T)[:, lines] * root, lambda: U * d
+    )
 
 
 def rotation_cost(kernel: Kernel | None, J: int) -> tuple[float, float]:
     """Rough operations and bytes to rotate J lines."""
-    if isinstance(kernel, Features):
-        r = kernel.F.shape[1]
-        return J * r**2 + 10 * r**3, 16 * J * r + 32 * r**2
-    return (0, 0) if isinstance(kernel, Unrelated) else (3 * J**3, 24 * J**2)
+    if isinstance(kernel, Factored):
+        r = kernel.width
+        return J * r**2 + 10 * r**3, 8 * r * (J if isinstance(kernel, Features) else 3000) + 32 * r**2
+    return (0, 0) if isinstance(kernel, Unrelated) else (3 * J**3, 8 * J * (J + 2000))
 
 
 def rotation(kernel: Kernel, lines: np.ndarray, root: np.ndarray) -> Rotation:
@@ -38,17 +55,14 @@ def rotation(kernel: Kernel, lines: np.ndarray, root: np.ndarray) -> Rotation:
     J = len(lines)
     if isinstance(kernel, Unrelated) or J == 1:
         return Rotation(root**2 * kernel.diagonal[lines], np.zeros(J - 1), lambda rows: rows, lambda rows: rows)
-    if isinstance(kernel, Features):
-        F = kernel.F[lines] * root[:, None]
-        d, U = eigh(F.T @ F, driver="evd", overwrite_a=True, check_finite=False)
-        kept = d > 1e-11 * d[-1]
-        U = U[:, kept] / np.sqrt(d[kept])
-        return Rotation(d[kept], np.zeros(kept.sum())[1:], lambda rows: rows @ F @ U, lambda rows: rows @ U.T @ F.T)
+    if isinstance(kernel, Factored):
+        return _in_marker_space(kernel, lines, root)
     K = kernel.block(lines, lines)
     K *= root
     K *= root[:, None]
     packed, diagonal, beside, tau, _ = lapack.dsytrd(K.T, lower=True, lwork=64 * J, overwrite_a=True)
-    reflectors = np.asfortranarray(packed[1:, :-1])
+    # The reflectors are packed[1:, :-1]. Starting one entry on shows them to LAPACK in place, with a spare row.
+    reflectors = packed.ravel("F")[1 : 1 + J * (J - 1)].reshape((J, J - 1), order="F")
 
     def reflect(rows: np.ndarray, transposed: str) -> np.ndarray:
         room = 64 * len(rows) + 5000 if len(rows) > 3 else len(rows)  # blocking pays only for many rows

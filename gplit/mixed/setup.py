@@ -19,9 +19,10 @@ from ..data.genotypes import Genotypes
 from ..data.scaling import ScaledMarkers, Scaling
 from .archive import pack_frame, pack_genotypes, unpack_genotypes
 from .cells import Cells
+from .footprint import require_fit
 from .formula import LINE_EFFECTS, Formula
 from .resemblance import Additive, Dominant, Gaussian, Named, Resemblance
-from .terms import Term
+from .terms import Kernel, Term
 
 # %% ../../nbs/03_mixed/24_setup.ipynb #c9599c26
 @dataclass(frozen=True, eq=False)
@@ -80,19 +81,24 @@ class Setup:
 
     @cached_property
     def resemblances(self) -> dict[str, Resemblance]:
-        """How lines resemble each other, for each letter in the formula."""
-        return {letter: self._resemblance(letter) for letter in LINE_EFFECTS if self.formula.uses(letter)}
+        """How lines resemble each other, for each letter in the formula. A model too large to fit is refused first."""
+        letters = [letter for letter in LINE_EFFECTS if self.formula.uses(letter)]
+        require_fit(self._terms, letters, self.additive, self.cells, self.residual_by_env)
+        return {letter: self._resemblance(letter) for letter in letters}
 
     @cached_property
     def terms(self) -> list[Term]:
         """The random terms, those of environments first."""
+        return self._terms({letter: kind.kernel for letter, kind in self.resemblances.items()})
+
+    def _terms(self, kernels: dict[str, Kernel]) -> list[Term]:
         among_envs: dict[str, Any] = {"E": "own"}
         if self.env_covariates is not None:
             among_envs["W"] = environment_kernel(self.env_covariates.to_numpy(), len(self.tested))
         terms = [Term(name, None, among_envs[name]) for name in self.formula.terms if name in among_envs]
         for letter, _, env in (name.partition("x") for name in self.formula.terms if name not in among_envs):
             name = f"{letter}x{env}" if env else letter
-            terms.append(Term(name, self.resemblances[letter].kernel, among_envs.get(env, "alike")))
+            terms.append(Term(name, kernels[letter], among_envs.get(env, "alike")))
         return terms
 
     def with_environments(self, table: pd.DataFrame) -> "Setup":

@@ -7,12 +7,10 @@ __all__ = ['Representatives', 'ClusteringReducer']
 
 # %% ../../nbs/02_reducers/15_clustering.ipynb #06e755a2
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..data.scaling import ScaledMarkers
-from .panels import Reducer, Selection, stream
+from .panels import Given, Reducer, Selection, stream
 from .ward import check_tree, ward_tree
 
 # %% ../../nbs/02_reducers/15_clustering.ipynb #4c22aae8
@@ -41,5 +39,5 @@ class ClusteringReducer(Reducer):
     def check(self, lines: int, markers: int) -> None:
         check_tree(lines, markers)
 
-    def prepare(self, X: ScaledMarkers, *unused: Any, **also_unused: Any) -> Representatives:
-        return Representatives(ward_tree(X))
+    def learn(self, given: Given) -> Representatives:
+        return Representatives(ward_tree(given.X))

@@ -13,13 +13,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..data.errors import InputError, count, some
 from ..data.kinship import gram
 from ..data.resources import require_memory
 from ..data.scaling import ScaledMarkers
-from .panels import Prepared, Reducer, check_size, stream
+from .panels import Given, Prepared, Reducer, check_size, stream
 from .ridge import standard_trait
 
 # %% ../../nbs/02_reducers/20_custom.ipynb #8f863467
@@ -42,19 +41,12 @@ class Custom(Reducer):
         job = f"Giving {self.name} all {count(markers, 'marker')} as one array"
         require_memory(24 * lines * markers, job, "Thin the markers first, or use one of gplit's own reducers.")
 
-    def prepare(
-        self,
-        X: ScaledMarkers,
-        map: pd.DataFrame | None = None,
-        G: np.ndarray | None = None,
-        rows: np.ndarray | None = None,
-        y: np.ndarray | None = None,
-        seed: int = 0,
-    ) -> Prepared:
-        self.check(*X.shape)
+    def learn(self, given: Given) -> Prepared:
         if not self.supervised:
-            return _Refitted(self, X, slice(None), None)
-        return _Refitted(self, X, slice(None) if rows is None else rows, standard_trait(y, self.name))
+            return _Refitted(self, given.X, slice(None), None)
+        return _Refitted(
+            self, given.X, slice(None) if given.rows is None else given.rows, standard_trait(given.y, self.name)
+        )
 
 
 @dataclass

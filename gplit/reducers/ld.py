@@ -8,7 +8,6 @@ __all__ = ['ld_ranking', 'LDReducer']
 # %% ../../nbs/02_reducers/17_ld.ipynb #8d59942a
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ import pandas as pd
 from ..data.genotypes import marker_blocks
 from ..data.resources import require_memory
 from ..data.scaling import ScaledMarkers
-from .panels import Ranked, Reducer, best_first, stream
+from .panels import Given, Ranked, Reducer, best_first, stream
 
 # %% ../../nbs/02_reducers/17_ld.ipynb #d550e332
 _GRID = 1e8 * np.pi  # steps from 0 to 1; irrational, so that no simple fraction falls half way between two
@@ -92,6 +91,5 @@ class LDReducer(Reducer):
     def check(self, lines: int, markers: int) -> None:
         require_memory(11 * lines * min(markers, _ALL_PAIRS), f"Pruning with {lines:,} lines", "Use fewer lines.")
 
-    def prepare(self, X: ScaledMarkers, map: pd.DataFrame | None = None, *unused: Any, **also_unused: Any) -> Ranked:
-        self.check(*X.shape)
-        return ld_ranking(X, map)
+    def learn(self, given: Given) -> Ranked:
+        return ld_ranking(given.X, given.map)

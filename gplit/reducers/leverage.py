@@ -9,13 +9,12 @@ __all__ = ['spectrum', 'leverage_scores', 'LeverageReducer', 'size_for_threshold
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ..data.errors import InputError, count, whole
 from ..data.kinship import relationship
 from ..data.resources import require_memory
 from ..data.scaling import ScaledMarkers
-from .panels import Ranked, Reducer, Selection, best_first, stream
+from .panels import Given, Ranked, Reducer, Selection, best_first, stream
 from .projection import Sketch
 
 # %% ../../nbs/02_reducers/12_leverage.ipynb #a6e736b6
@@ -83,16 +82,8 @@ class LeverageReducer(Reducer):
         if self.rank not in (None, "full"):
             whole(self.rank, "rank, unless it is 'full',")
 
-    def prepare(
-        self,
-        X: ScaledMarkers,
-        map: pd.DataFrame | None = None,
-        G: np.ndarray | None = None,
-        rows: np.ndarray | None = None,
-        y: np.ndarray | None = None,
-        seed: int = 0,
-    ) -> Selection:
-        return self._choose_by(leverage_scores(X, G, self.rank, self.exact, seed))
+    def learn(self, given: Given) -> Selection:
+        return self._choose_by(leverage_scores(given.X, given.G, self.rank, self.exact, given.seed))
 
     def _choose_by(self, scores: np.ndarray) -> Selection:
         return Ranked(best_first(scores), scores)

@@ -10,12 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ..data.errors import InputError
 from ..data.genotypes import MISSING, marker_blocks
 from ..data.scaling import ScaledMarkers
-from .panels import Ranked, Reducer, Selection, check_size
+from .panels import Given, Ranked, Reducer, Selection, check_size
 from .ridge import standard_trait
 
 # %% ../../nbs/02_reducers/19_mrmr.ipynb #f3dff28e
@@ -83,13 +82,9 @@ class MRMRReducer(Reducer):
     supervised = True
     score = "mutual information with the trait"
 
-    def prepare(
-        self,
-        X: ScaledMarkers,
-        map: pd.DataFrame | None = None,
-        G: np.ndarray | None = None,
-        rows: np.ndarray | None = None,
-        y: np.ndarray | None = None,
-        seed: int = 0,
-    ) -> Informative:
-        return Informative(X, np.arange(X.shape[0]) if rows is None else rows, standard_trait(y, self.method))
+    def learn(self, given: Given) -> Informative:
+        return Informative(
+            given.X,
+            np.arange(given.X.shape[0]) if given.rows is None else given.rows,
+            standard_trait(given.y, self.method),
+        )

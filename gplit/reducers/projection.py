@@ -8,7 +8,6 @@ __all__ = ['SKETCHES', 'hadamard_transform', 'Sketch', 'ProjectionReducer']
 # %% ../../nbs/02_reducers/11_projection.ipynb #855b9135
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -18,7 +17,7 @@ from ..data.genotypes import marker_blocks
 from ..data.kinship import gram
 from ..data.resources import require_memory
 from ..data.scaling import ScaledMarkers
-from .panels import Prepared, Reducer, check_size, running_means, stream
+from .panels import Given, Prepared, Reducer, check_size, running_means, stream
 
 # %% ../../nbs/02_reducers/11_projection.ipynb #53d681cf
 def hadamard_transform(Z: np.ndarray) -> np.ndarray:
@@ -135,5 +134,5 @@ class ProjectionReducer(Reducer):
     def __post_init__(self) -> None:
         object.__setattr__(self, "sketch", choose(self.sketch, SKETCHES, "sketch"))
 
-    def prepare(self, X: ScaledMarkers, *unused: Any, **also_unused: Any) -> Sketch:
+    def learn(self, given: Given) -> Sketch:
         return Sketch(self.sketch)

@@ -9,12 +9,11 @@ __all__ = ['PENALTIES', 'leave_one_out', 'standard_trait', 'ridge_effects', 'Rid
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ..data.errors import InputError
 from ..data.scaling import ScaledMarkers
 from .leverage import spectrum
-from .panels import Ranked, Reducer, best_first
+from .panels import Given, Ranked, Reducer, best_first
 
 # %% ../../nbs/02_reducers/16_ridge.ipynb #f2c63d2b
 PENALTIES = np.logspace(3, -3, 37)
@@ -56,14 +55,6 @@ class RidgeReducer(Reducer):
     supervised = True
     score = "the size of its ridge effect, in standard deviations of the line means per standard deviation of dosage"
 
-    def prepare(
-        self,
-        X: ScaledMarkers,
-        map: pd.DataFrame | None = None,
-        G: np.ndarray | None = None,
-        rows: np.ndarray | None = None,
-        y: np.ndarray | None = None,
-        seed: int = 0,
-    ) -> Ranked:
-        scores = np.abs(ridge_effects(X, standard_trait(y, self.name), G, rows)[0])
+    def learn(self, given: Given) -> Ranked:
+        scores = np.abs(ridge_effects(given.X, standard_trait(given.y, self.name), given.G, given.rows)[0])
         return Ranked(best_first(scores), scores)

@@ -7,12 +7,10 @@ __all__ = ['Shuffled', 'UniformReducer']
 
 # %% ../../nbs/02_reducers/10_uniform.ipynb #1e812018
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ..data.scaling import ScaledMarkers
-from .panels import Reducer, Selection, stream
+from .panels import Given, Reducer, Selection, stream
 
 # %% ../../nbs/02_reducers/10_uniform.ipynb #42a9415e
 @dataclass
@@ -32,5 +30,5 @@ class UniformReducer(Reducer):
     method = "uniform"
     randomised = True
 
-    def prepare(self, X: ScaledMarkers, *unused: Any, **also_unused: Any) -> Shuffled:
-        return Shuffled(X.shape[1])
+    def learn(self, given: Given) -> Shuffled:
+        return Shuffled(given.X.shape[1])

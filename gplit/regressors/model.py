@@ -21,7 +21,6 @@ from ..data.resources import one_thread
 from ..data.results import staged
 from ..data.scaling import ScaledMarkers
 from ..data.trial import Trial
-from ..mixed.alignment import align
 from ..mixed.archive import pack_genotypes, unpack_genotypes, write_archive
 from ..mixed.evaluation import Evaluation, Model
 from ..mixed.reliability import GeneticValues
@@ -167,24 +166,23 @@ class MethodModel(Model):
         self.regressor_, self.notes = regressor, [*trial.notes, *(tell(str(each.message)) for each in caught)]
         return self
 
-    def evaluate(
-        self, geno: Genotypes | pd.DataFrame | None = None, env_covariates: None = None, min_match: float = 0.5
-    ) -> Evaluation:
-        """Rank new lines, not cleaned, or by default all genotyped lines of the trial.
+    @property
+    def genotypes_(self) -> Genotypes:
+        return self.fitted.genotypes
 
-        `geno` must supply the share `min_match` of the model's markers. Methods take no `env_covariates`.
-        """
-        if env_covariates is not None:
-            raise InputError(f"{self.fitted.name} uses no environmental covariates. Fit a model with GxW for those.")
-        if geno is None:
-            return self.fitted.own
-        aligned = align(geno, self.fitted.genotypes, min_match)
-        evaluation, size = self.fitted.evaluate(aligned.genotypes), np.abs(self.fitted.predictor.effects)
-        lost = size[~aligned.markers["used"].to_numpy()].sum() / (size.sum() or 1)
+    def _in_environments(self, table: pd.DataFrame) -> Model:
+        raise InputError(f"{self.fitted.name} uses no environmental covariates. Fit a model with GxW for those.")
+
+    def _own(self) -> Evaluation:
+        return self.fitted.own
+
+    def _new(self, geno: Genotypes, unused: np.ndarray) -> Evaluation:
+        evaluation, size = self.fitted.evaluate(geno), np.abs(self.fitted.predictor.effects)
+        lost = size[unused].sum() / (size.sum() or 1)
         if lost > 0.1:  # a sparse method may lean on the very markers that are absent
             text = f"The markers that could not be used carry {lost:.0%} of the model's marker effects."
             evaluation.notes.append(tell(f"{text} Fit it again on the markers that both files share."))
-        return replace(evaluation, markers=aligned.markers, notes=aligned.notes + evaluation.notes)
+        return evaluation
 
     @property
     def marker_effects_(self) -> pd.DataFrame:
