@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 for library in ["OPENBLAS", "OMP", "MKL", "NUMBA", "RAYON"]:
     os.environ[f"{library}_NUM_THREADS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -75,6 +76,19 @@ def command(*words, folder=None):
     return Cost(float(taken), float(peak), "".join(printed))
 
 
+def best(*words, folder=None, patience=3):
+    """The cheaper of two runs of a command, or its first if that took `patience` seconds."""
+    first = command(*words, folder=folder)
+    return (
+        first if QUICK or first.seconds > patience else min(first, command(*words, folder=folder), key=lambda c: c[0])
+    )
+
+
+def plink2(*words, folder):
+    """The cost of plink2 on one thread, writing files called `peer`; None if it is absent."""
+    return program("plink2") and best("plink2", *words, "--threads", 1, "--out", "peer", folder=folder)
+
+
 def absent(what):
     print(f"absent: {what}", file=sys.stderr, flush=True)
 
@@ -116,6 +130,11 @@ def _figure(number):
 
 def _duration(taken):
     return f"{_figure(1000 * taken)} ms" if taken < 0.1 else f"{_figure(taken)} s"
+
+
+def size(geno):
+    """Lines × markers, for the column of inputs."""
+    return "{:,} × {:,}".format(*geno.shape)
 
 
 def row(job, data, ours, peers=None, agreement="", *, through="Python", goal=2, bare=False, within=None):

@@ -1,75 +1,199 @@
-"""Reading a simulated 500 × 500,000 VCF: time against the bare library call and plink2, and peak memory.
+"""Reading each format, against plink2 or the table readers of pandas and Arrow, and against the bare library call.
 
-    python benchmarks/reading.py [MARKERS]
-
-Each reader runs in a process of its own, on one thread. Times are CPU seconds, start-up included. The library call
-only steps through the sites and asks for their calls; gplit also keeps them, with the names and the map.
+plink2 reads a file by turning it into its own binary format, and its time includes writing that. The table readers
+only give cells: they do not turn letters into dosages, and they are told the separator and the header.
 """
 
 import importlib.util
-import os
-import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from common import ratio
+from common import absent, command, measure, plink2, program, row, size  # isort: skip
 
-LINES = 500
-OURS = "import sys, gplit; gplit.read_genotypes(sys.argv[1])"
-LIBRARY = "import sys, cyvcf2\nfor site in cyvcf2.VCF(sys.argv[1]): site.gt_types"
-SIMULATE = """
-import sys, numpy as np, pandas as pd, gplit
-n, p = int(sys.argv[1]), int(sys.argv[2])
-rng, calls = np.random.default_rng(0), np.empty((n, p), np.int8, order="F")
-for start in range(0, p, 2000):
-    block = calls[:, start : start + 2000]
-    frequency, draws = rng.uniform(0.02, 0.5, block.shape[1]), rng.random((3, *block.shape), np.float32)
-    block[:] = np.where(draws[2] < 0.02, -127, (draws[:2] < frequency).sum(axis=0))
-sites = pd.DataFrame({"chrom": "1", "pos": np.arange(p) + 1, "counted": "G", "other": "A"})
-geno = gplit.Genotypes(calls, [f"L{i}" for i in range(n)], [f"m{k}" for k in range(p)], 2, sites)
-gplit.write_genotypes(geno, sys.argv[3])
-"""
+import numpy as np
+import pandas as pd
+from inputs import genotypes, simulated
+
+import gplit as gp
+
+LETTERS = np.array(["AA", "AG", "GG", "NN"], object)
+HAPMAP = "rs# alleles chrom pos strand assembly# center protLSID assayLSID panelLSID QCcode"
+SHAPES = [(300, 5_000), (500, 100_000)]
 
 
-def cost(*words):
-    """CPU seconds and peak gigabytes of a command."""
-    process = subprocess.Popen([str(word) for word in words], stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{words[0]} failed")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+def installed(module):
+    return importlib.util.find_spec(module) or absent(f"{module} is not installed")
 
 
-def main(markers):
-    for peer in ["plink2", "bcftools"]:
-        if not shutil.which(peer):
-            print(f"absent: {peer} is not on the PATH", file=sys.stderr)
-    library = importlib.util.find_spec("cyvcf2")
-    if not library:
-        print("absent: cyvcf2 is not installed", file=sys.stderr)
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, "calls.vcf")]
-        cost(sys.executable, "-c", SIMULATE, LINES, 10, files[0])
-        cost(sys.executable, "-c", OURS, files[0])  # compiles the loops, once for each installation
-        cost(sys.executable, "-c", SIMULATE, LINES, markers, files[0])
-        if shutil.which("bcftools"):
-            for name, kind in {"calls.vcf.gz": "z", "calls.bcf": "b"}.items():
-                if library or kind == "z":
-                    files.append(Path(folder, name))
-                    cost("bcftools", "view", files[0], f"-O{kind}1", "-o", files[-1])
-        for file in files:
-            ours, peak = cost(sys.executable, "-c", OURS, file)
-            job = f"{LINES} × {markers:,}, {file.name}"
-            print(f"{job:<44} {peak:9.2f} GB at the peak")
-            if library:
-                ratio(job, ours, cost(sys.executable, "-c", LIBRARY, file)[0], "cyvcf2, bare")
-            if shutil.which("plink2"):
-                flag = "--bcf" if file.suffix == ".bcf" else "--vcf"
-                ratio(job, ours, cost("plink2", flag, file, "--threads", 1, "--out", Path(folder, "peer"))[0], "plink2")
+def letters(geno):
+    return LETTERS[np.where(geno.calls < 0, 3, geno.calls)]
+
+
+def write(path, rows, separator="\t"):
+    with path.open("w") as file:
+        file.writelines(separator.join(cells) + "\n" for cells in rows)
+
+
+def hapmap(geno, path):
+    sites = zip(geno.markers, geno.map["chrom"].astype(str), geno.map["pos"].astype(str), letters(geno).T)
+    rows = ([name, "A/G", chrom, pos, "+", *["NA"] * 6, *calls] for name, chrom, pos, calls in sites)
+    write(path, [[*HAPMAP.split(), *geno.lines], *rows])
+
+
+def tassel(geno, path):
+    digits = np.array(["0", "1", "2", "NA"], object)[np.where(geno.calls < 0, 3, geno.calls)]
+    write(path, [["<Marker>", *geno.markers], *([line, *calls] for line, calls in zip(geno.lines, digits))])
+
+
+def dart(geno, path):
+    codes = np.array(["0", "2", "1", "-"], object)[np.where(geno.calls < 0, 3, geno.calls)].T
+    write(path, [["AlleleID", "SNP", *geno.lines], *([m, "9:A>G", *c] for m, c in zip(geno.markers, codes))], ",")
+
+
+def listed(geno, path, header, spell, separator):
+    markers = geno.markers.tolist()
+    rows = ([line, m, *spell(c)] for line, calls in zip(geno.lines, letters(geno)) for m, c in zip(markers, calls))
+    write(path, [header, *rows], separator)
+
+
+def kasp(geno, path):
+    listed(geno, path, ["SubjectID", "SNPID", "Call"], lambda call: ["?" if call == "NN" else ":".join(call)], ",")
+
+
+def illumina(geno, path):
+    header = ["Sample ID", "SNP Name", "Allele1 - Top", "Allele2 - Top"]
+    listed(geno, path, header, lambda call: call.replace("N", "-"), "\t")
+
+
+def same(ours, theirs):
+    """Which allele is counted may differ, marker by marker."""
+    sample = slice(None, None, ours.shape[1] // 5000 + 1)
+    a, b = ours.dosages(sample), theirs.dosages(sample)
+    close = [np.isclose(a, other, atol=1e-4, equal_nan=True).all(axis=0) for other in (b, 2 - b)]
+    return "the same calls" if np.logical_or(*close).all() else "**calls differ**"
+
+
+def against_plink2(name, path, flags, folder):
+    ours = measure(lambda: gp.read_genotypes(path))
+    theirs = plink2(*flags, *([] if flags[0] in ("--vcf", "--bcf") else ["--make-pgen"]), folder=folder)
+    agreement = same(ours.result, gp.read_genotypes(folder / "peer.pgen")) if theirs and installed("pgenlib") else ""
+    row(f"Read {name}", size(ours.result), ours, {"plink2": theirs}, agreement)
+    return ours._replace(result=size(ours.result))
+
+
+def against_library(name, ours, library, call):
+    if installed(library):
+        row(f"Read {name}", ours.result, ours, {f"{library} alone": measure(call)}, bare=True)
+
+
+def step_through(path):
+    from cyvcf2 import VCF
+
+    for site in VCF(path):
+        _ = site.gt_types
+
+
+def sequencing(folder, lines, markers, packed=True):
+    vcf = folder / "calls.vcf"
+    gp.write_genotypes(genotypes(lines, markers), vcf)
+    files = {"VCF": vcf}
+    if packed and program("bcftools"):
+        files |= {"VCF, bgzip": folder / "calls.vcf.gz"} | (
+            {"BCF": folder / "calls.bcf"} if installed("cyvcf2") else {}
+        )
+        for path in list(files.values())[1:]:
+            command("bcftools", "view", vcf, "-Ob1" if path.suffix == ".bcf" else "-Oz1", "-o", path)
+    for name, path in files.items():
+        ours = against_plink2(name, path, ["--bcf" if name == "BCF" else "--vcf", path], folder)
+        if name == "BCF" or markers > 100_000:
+            against_library(name, ours, "cyvcf2", lambda path=path: step_through(path))
+
+
+def imputed(folder, lines, markers):
+    vcf = folder / "calls.vcf"
+    gp.write_genotypes(genotypes(lines, markers, fractional=True), vcf)
+    against_plink2("VCF, fractional DS", vcf, ["--vcf", vcf, "dosage=DS"], folder)
+
+
+def plink(folder, lines, markers):
+    from bed_reader import open_bed
+
+    geno = genotypes(lines, markers)
+    gp.write_genotypes(geno, folder / "set.bed")
+    ours = against_plink2("bed", folder / "set.bed", ["--bfile", "set"], folder)
+
+    def bare():
+        with open_bed(folder / "set.bed") as bed:
+            return bed.read(dtype="int8"), bed.iid, bed.sid
+
+    against_library("bed", ours, "bed_reader", bare)
+    if program("plink2"):
+        command("plink2", "--bfile", "set", "--make-pgen", "--export", "ped", "--out", "set", folder=folder)
+        against_plink2("ped", folder / "set.ped", ["--pedmap", "set"], folder)
+        if installed("pgenlib"):
+            against_plink2("pgen", folder / "set.pgen", ["--pfile", "set"], folder)
+        command("plink2", "--bfile", "set", "--export", "A", "--out", "set", folder=folder)
+        against_tables("raw", folder / "set.raw", geno)
+
+
+def table_readers(path, separator):
+    """pandas takes minutes over very many columns, where Arrow is the faster by far, so it is then left out."""
+    peers = {}
+    with path.open() as file:
+        narrow = file.readline().count(separator) < 20_000
+    if installed("pyarrow"):
+        from pyarrow import csv
+
+        options = csv.ReadOptions(use_threads=False, block_size=2**24 if narrow else 2**30)
+        peers["Arrow"] = measure(
+            lambda: csv.read_csv(path, options, csv.ParseOptions(delimiter=separator)).shape, patience=1
+        )
+    if narrow or not peers:
+        peers["pandas"] = measure(lambda: pd.read_csv(path, sep=separator).shape, patience=1)
+    return peers
+
+
+def against_tables(name, path, geno):
+    ours = measure(lambda: gp.read_genotypes(path))
+    peers = table_readers(path, "," if path.suffix == ".csv" else "\t")
+    row(f"Read {name}", size(geno), ours, peers, same(ours.result, geno).replace("the same", "the written"))
+
+
+def tables(folder, lines, markers):
+    grids = {"CSV": gp.write_genotypes, "DArT": dart, "HapMap": hapmap, "TASSEL": tassel}
+    for formats, geno in [
+        (grids, genotypes(lines, markers // (1 if markers < 10_000 else 2))),
+        ({"KASP list": kasp, "Illumina list": illumina}, genotypes(lines, markers // 20)),
+        ({"CSV, fractional": gp.write_genotypes}, genotypes(lines, markers // 10, fractional=True)),
+    ]:
+        for name, save in formats.items():
+            path = folder / ("table.csv" if name.startswith(("CSV", "DArT", "KASP")) else "table.txt")
+            save(geno, path)
+            against_tables(name, path, geno)
+
+
+def field_books(folder, lines, envs):
+    plots = simulated(lines, 200, envs=envs, replicates=2).phenotypes
+    plots.round(3).to_csv(folder / "plots.csv", index=False)
+    ours = measure(lambda: gp.read_phenotypes(folder / "plots.csv"))
+    gap = np.abs(ours.result["y"].to_numpy() - pd.read_csv(folder / "plots.csv")["y"]).max()
+    peers = table_readers(folder / "plots.csv", ",")
+    row("Read phenotypes, CSV", f"{len(plots):,} plots", ours, peers, f"within {gap:.0g}")
+    if installed("openpyxl"):
+        plots.round(3).to_excel(book := folder / "plots.xlsx", index=False)
+        ours, theirs = (
+            measure(lambda: gp.read_phenotypes(book)),
+            measure(lambda: pd.read_excel(book, engine="calamine")),
+        )
+        gap = np.abs(ours.result["y"].to_numpy() - theirs.result["y"]).max()
+        peers = {"calamine alone, through pandas": theirs}
+        row("Read phenotypes, Excel", f"{len(plots):,} plots", ours, peers, f"within {gap:.0g}", bare=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500_000)
+    jobs = [(job, *shape) for job in [sequencing, plink, tables] for shape in SHAPES]
+    jobs += [(sequencing, 500, 500_000, False), (sequencing, 20_000, 1_000, False), (sequencing, 30, 500_000, False)]
+    jobs += [(imputed, 300, 5_000), (imputed, 500, 40_000), (field_books, 200, 3), (field_books, 600, 40)]
+    for job, *shape in jobs:
+        with tempfile.TemporaryDirectory() as scratch:
+            job(Path(scratch), *shape)

@@ -1,6 +1,7 @@
 """How long a user waits for the widgets on the wheat example, timed in JupyterLab under Chromium.
 
-Needs the dev extra, and chromium on the PATH. Each time runs from the key press to the new chart on the page.
+Needs the dev extra, and chromium on the PATH. Each time runs from the key press to the new chart on the page, by
+the clock. A redraw is the median of five.
 """
 
 import statistics
@@ -8,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import common  # noqa: F401  (one thread)
+from common import absent, row
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from browser import CHROMIUM, Notebook, chromium, new_page, server
@@ -40,19 +41,19 @@ def timed(page, action, *arguments):
 
 
 def line(job, taken, target):
-    print(f"{job:<52} {taken:7.3f} s   {taken / target:5.2f} × the target of {target:g} s", flush=True)
+    row(job, "wheat", taken, through="widget", within=target)
 
 
 if not CHROMIUM:
-    sys.exit("absent: chromium is not on the PATH")
+    sys.exit(absent("chromium is not on the PATH"))
 with tempfile.TemporaryDirectory() as folder, chromium() as browser, server(Path(folder)) as address:
     page = new_page(browser)
     notebook = Notebook(page, address)
-    for job in ["first curve, in a new kernel of gplit lab", "first curve of a second widget"]:
+    for job in ["First curve, in a new kernel of gplit lab", "First curve of a second widget"]:
         taken, widget = timed(page, notebook.open, "gp.widgets.sweep()")
         line(job, taken, 2)
         widget.drawn()
     for name, (control, values) in CONTROLS.items():
         widget = widget if name == "sweep" else notebook.open(f"gp.widgets.{name}()").drawn()
         times = [timed(page, widget.drawn().type, control, str(value))[0] for value in values]
-        line(f"{name}: {control}, median of {len(times)}", statistics.median(times), 0.2)
+        line(f"Redraw `{name}` for a new `{control}`", statistics.median(times), 0.2)

@@ -14,6 +14,7 @@ from xopen import xopen
 
 import gplit as gp
 from gplit.data import genotypes, tables
+from gplit.data.cells import blocks
 
 NAN = np.nan
 VCF = "##fileformat=VCFv4.2\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT "
@@ -606,3 +607,31 @@ def test_sample_vcf_agrees_with_bcftools(shared, name):
         [NAN if "." in call else call.count("1") for call in row.split()] for row in printed.stdout.splitlines()
     ]
     same(gp.read_genotypes(path, vcf_field="GT"), np.transpose(expected))
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_cells_are_those_that_the_csv_module_finds(tmp_path, separator):
+    rng, path = np.random.default_rng(0), tmp_path / "cells.txt"
+    pools = [
+        ["0/0", "0/1", "./."],
+        ["1", "2"],
+        ["1", "NA", ""],
+        ["AG", separator + "A", "A:"],
+        ["a\nb", 'x"y', "é", "0"],
+    ]
+    pools += [["0/1:5:0.25", "./.", "1/1:7", "::"], ["m" * 20 + "a", "m" * 20 + "b", "m"], ["z" * 70, "z" * 71]]
+    for _ in range(300):
+        pool, (n, width) = pools[rng.integers(len(pools))], rng.integers(2, 7, 2)
+        written = [[f"name{rng.integers(200)}", *rng.choice(pool, width).tolist()] for _ in range(n)]
+        with path.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, delimiter=separator, quoting=int(rng.integers(2))).writerows(written)
+        (block,) = blocks(tables.Table(path, separator=separator), 0, width + 1, lead=1)
+        first, expected = rng.integers(1, width + 1), [[cell.strip() for cell in row] for row in written]
+        codes, texts = block.coded(range(first, width + 1))
+        assert block.texts(0) == [row[0] for row in expected]
+        assert np.array(texts)[codes].tolist() == [row[first:] for row in expected]
+        if '"' not in path.read_text("utf-8"):
+            parts = rng.integers(-1, 3, n) * rng.integers(2)
+            codes, texts = block.coded(range(1, width + 1), parts)
+            cut = [[[*cell.split(":"), "", "", ""][part] for cell in row[1:]] for row, part in zip(expected, parts)]
+            assert np.array(texts)[codes].tolist() == cut

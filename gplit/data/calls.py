@@ -8,15 +8,16 @@ __all__ = ['alleles_of', 'number_of', 'are_letters', 'meanings', 'Decoder', 'let
 # %% ../../nbs/01_data/13_calls.ipynb #5cabc697
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from . import cell_kernels
 from .cells import Block, Pile
 from .errors import InputError
-from .genotypes import MISSING, compact
+from .genotypes import MISSING, compact, marker_blocks
 from .numbers import MISSING_WORDS
+from .splitting import looked_up, paired
 from .text import as_text
 
 # %% ../../nbs/01_data/13_calls.ipynb #1b7401a5
@@ -88,15 +89,18 @@ class Decoder:
         self.pile = Pile(source)
         self.kinds: dict[tuple[str, ...], int] = {(): 0}
 
-    def add(self, block: Block, second: Block | None = None, joint: str = "/") -> None:
-        """Add cells that each hold a call, or that hold one allele while `second` holds the other."""
-        codes, texts = block.coded()
+    def add(self, block: Block, columns: range | np.ndarray, second: Any = None, joint: str = "/") -> None:
+        """Add columns that each hold a call, or that hold one allele while the columns `second` hold the other."""
+        codes, texts = block.coded(columns)
         if second is not None:
-            others, other_texts = second.coded()
-            paired, pairs = pd.factorize((codes * len(other_texts) + others).ravel())
-            codes, halves = paired.reshape(codes.shape), zip(*np.divmod(pairs, len(other_texts)))
+            others, other_texts = block.coded(second)
+            codes, *halves = paired(codes, others, len(other_texts))
             one, other = (["." if text in ("", "NA") else text for text in side] for side in (texts, other_texts))
-            texts = [f"{one[a]}{joint}{other[b]}" for a, b in halves]
+            texts = [f"{one[a]}{joint}{other[b]}" for a, b in zip(*halves)]
+        self.add_coded(block, codes, texts)
+
+    def add_coded(self, block: Block, codes: np.ndarray, texts: list[str]) -> None:
+        """Add calls that are given as positions in `texts`."""
         read = alleles_of if self.letters else number_of
         values = meanings(block, codes, texts, lambda text: read(text, self.missing), self.source, self.columns)
         if self.letters:
@@ -104,7 +108,7 @@ class Decoder:
             lookup = np.array(values, np.min_scalar_type(len(self.kinds)))
         else:
             lookup = compact(np.array([values]))[0]
-        self.pile.add(lookup.take(codes), block.share)
+        self.pile.add(looked_up(lookup, codes), block.share)
 
 # %% ../../nbs/01_data/13_calls.ipynb #671975df
 def _ploidy_of(codes: np.ndarray, kinds: list[tuple[str, ...]], locate: Callable[[int, int], str]) -> int:
@@ -117,6 +121,30 @@ def _ploidy_of(codes: np.ndarray, kinds: list[tuple[str, ...]], locate: Callable
             "Correct the call, or read each ploidy from a file of its own."
         )
     return max(found, default=2)
+
+
+def _alleles_seen(codes: np.ndarray, alleles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `codes`, a marker: its first and last allele or -1, and whether it has others."""
+    unsigned = f"u{alleles.itemsize}"  # as which -1 is the largest
+    seen, many = np.empty((len(codes), 2), alleles.dtype), np.zeros(len(codes), bool)
+    for block in marker_blocks(*codes.shape[::-1]):
+        first, last = looked_up(alleles[:, 0], codes[block]), looked_up(alleles.max(axis=1), codes[block])
+        low, high = first.view(unsigned).min(axis=1).view(alleles.dtype)[:, None], last.max(axis=1)[:, None]
+        many[block] = (((first > low) & (first < high)) | ((last > low) & (last < high))).any(axis=1)
+        if (alleles[:, 2] >= 0).any():
+            many[block] |= looked_up(alleles[:, 2] >= 0, codes[block]).any(axis=1)
+        seen[block] = np.c_[low, np.where(high > low, high, -1)]
+    return seen, many
+
+
+def _counted(codes: np.ndarray, first: np.ndarray, dosages: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """`dosages[code, 1]` where a call's first allele is the marker's counted one, and otherwise `dosages[code, 0]`."""
+    calls = np.empty(codes.shape, np.int8)
+    for block in marker_blocks(*codes.shape[::-1]):
+        is_counted = looked_up(first, codes[block]) == counted[block, None].astype(first.dtype)
+        change = looked_up(dosages[:, 1] - dosages[:, 0], codes[block])
+        calls[block] = looked_up(dosages[:, 0], codes[block]) + change * is_counted
+    return calls
 
 
 def letters_to_dosages(
@@ -142,24 +170,22 @@ def letters_to_dosages(
     shown = {allele for kind in kinds for allele in kind} - {"H"}
     names = pd.Index(sorted({*shown, *given.ravel(), "A", "B", "0", "1"} - {""}), dtype=object)
 
-    alleles, dosages = np.full((len(kinds), 3), -1), np.full((len(kinds), 2), MISSING, np.int8)
+    alleles = np.full((len(kinds), 3), -1, np.min_scalar_type(-len(names)))
+    dosages = np.full((len(kinds), 2), MISSING, np.int8)
     for code, kind in enumerate(kinds):
         if kind:
             distinct = names.get_indexer(list(dict.fromkeys(kind))[:3])
             copies = ploidy // 2 if kind[0] == "H" else ploidy * kind.count(kind[0]) // len(kind)
             alleles[code, : len(distinct)], dosages[code] = distinct, (ploidy - copies, copies)
     by_marker = np.ascontiguousarray(codes.T)
-    seen = cell_kernels.alleles_seen(by_marker, alleles)
+    seen, many = _alleles_seen(by_marker, alleles)
 
     indexed = "0" in shown  # calls such as 0/1 number the listed alleles
     pair = names.get_indexer(given.ravel()).reshape(-1, 2)
     if indexed or ("B" in shown and shown <= {"A", "B", "-", "+"}):
         pair[:] = names.get_indexer(["0", "1"] if indexed else ["A", "B"])
-    agrees = ((seen[:, :2, None] == pair[:, None]).any(axis=2) | (seen[:, :2] < 0)).all(axis=1) & (pair >= 0).all(
-        axis=1
-    )
-    observed = np.where(seen[:, 1:2] < 0, seen[:, :2], np.sort(seen[:, :2], axis=1))
-    pair = np.where(agrees[:, None], pair, observed)
-    calls = cell_kernels.count_allele(by_marker, alleles[:, 0].copy(), dosages, pair[:, 1].copy()).T
+    agrees = ((seen == pair[:, :1]) | (seen == pair[:, 1:]) | (seen < 0)).all(axis=1) & (pair >= 0).all(axis=1)
+    pair = np.where(agrees[:, None], pair, seen)
+    calls = _counted(by_marker, alleles[:, 0], dosages, pair[:, 1]).T
     about = pd.DataFrame(given if indexed else np.append(names, "")[pair], columns=["other", "counted"], dtype=str)
-    return calls, ploidy, about.assign(multiallelic=(seen[:, 2] >= 0) | (indexed & ~agrees))
+    return calls, ploidy, about.assign(multiallelic=many | (indexed & ~agrees))

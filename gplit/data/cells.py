@@ -7,13 +7,13 @@ __all__ = ['Block', 'blocks', 'Pile', 'by_marker']
 
 # %% ../../nbs/01_data/12_cells.ipynb #f77ba28b
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from . import cell_kernels
 from .errors import InputError
 from .genotypes import MISSING, check_size, marker_blocks
+from .splitting import Cells, Misfit, numbered, paired, split, split_even
 from .tables import Table
 from .text import unguarded
 
@@ -23,47 +23,58 @@ def _unquoted(cell: str) -> str:
     return unguarded(cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' == cell[-1:] else cell)
 
 
+def _texts(joined: str) -> list[str]:
+    cells = joined.split("\0")[:-1]
+    plain = joined.isascii() and not any(mark in joined for mark in " \t\"'")
+    return cells if plain else list(map(_unquoted, cells))
+
+
 @dataclass(frozen=True)
 class Block:
-    """Some rows of a table: where each cell lies in `text`, the rows' `numbers`, and the `share` of the file read."""
+    """Some rows of a table: their `cells`, their `numbers`, and the `share` of the file read.
 
-    text: np.ndarray
-    starts: np.ndarray
-    ends: np.ndarray
+    If the calls are all equally long they are not among the `cells`, but in `even`, already coded.
+    """
+
+    cells: Cells
     numbers: np.ndarray
     share: float
-
-    def _texts(self, starts: np.ndarray, ends: np.ndarray) -> list[str]:
-        joined = cell_kernels.joined(self.text, starts.copy(), ends.copy()).tobytes().decode()
-        cells = joined.split("\0")[:-1]
-        plain = joined.isascii() and not any(mark in joined for mark in " \t\"'")
-        return cells if plain else list(map(_unquoted, cells))
+    even: tuple[np.ndarray, list[str]] | None = None
 
     def texts(self, column: int) -> list[str]:
         """The cells of one column."""
-        return self._texts(self.starts[:, column], self.ends[:, column])
+        return _texts(self.cells.at(slice(None), column).joined())
 
-    def columns(self, chosen: slice | np.ndarray) -> "Block":
-        """A copy with only these columns."""
-        return replace(self, starts=self.starts[:, chosen].copy(), ends=self.ends[:, chosen].copy())
+    def coded(self, columns: range | np.ndarray, parts: np.ndarray | None = None) -> tuple[np.ndarray, list[str]]:
+        """For each cell of these columns the position of its text; and the texts, some of which may be alike.
 
-    def part(self, parts: np.ndarray) -> "Block":
-        """Each cell cut down to the colon-separated part that `parts` gives for its row."""
-        block = self.columns(slice(None))
-        cell_kernels.narrow(self.text, block.starts, block.ends, parts)
-        return block
+        With `parts`, each cell is first cut to the colon-separated part that is given for its row.
+        """
+        lead = self.cells.starts.shape[1]
+        if self.even is None or columns[0] < lead:
+            cells = self.cells.at(slice(None), _index(columns))
+            codes, joined = (cells if parts is None else cells.part(parts)).coded()
+            return codes, _texts(joined)
+        codes, texts = self.even
+        if len(columns) < codes.shape[1]:
+            codes, used = numbered(codes[:, _index(columns, lead)])
+            texts = [texts[code] for code in used]
+        if parts is not None:
+            codes, chosen, used = paired(parts[:, None] + 1, codes, len(texts))
+            texts = [
+                "".join(["", *texts[code].split(":")][part : part + 1]) for part, code in zip(chosen.tolist(), used)
+            ]
+        return codes, texts
 
-    def coded(self) -> tuple[np.ndarray, list[str]]:
-        """The different texts among the cells, and for each cell the position of its text."""
-        codes = np.empty(self.starts.shape, np.intp)
-        bounds = cell_kernels.intern(self.text, self.starts, self.ends, codes, 12)
-        if not len(bounds):
-            bounds = cell_kernels.intern(self.text, self.starts, self.ends, codes, codes.size.bit_length() + 1)
-        return codes, self._texts(bounds[:, 0], bounds[:, 1])
+
+def _index(columns: range | np.ndarray, first: int = 0) -> slice | np.ndarray:
+    if isinstance(columns, range):
+        return slice(columns.start - first, columns.stop - first, columns.step)
+    return columns - first
 
 
-def blocks(table: Table, after: int, width: int) -> Iterator[Block]:
-    """The rows below row number `after`, each of which must have `width` cells."""
+def blocks(table: Table, after: int, width: int, lead: int = 0) -> Iterator[Block]:
+    """The rows below row number `after`, each of which must have `width` cells. Calls alone follow the `lead` cells."""
     done, empty = 0, True
     for chunk, share in table.chunks():
         if done < after:
@@ -72,18 +83,22 @@ def blocks(table: Table, after: int, width: int) -> Iterator[Block]:
             if done < after or not chunk:
                 continue
         ended = chunk.endswith("\n")
-        text = np.frombuffer((chunk if ended else chunk + "\n").encode(), np.uint8)
-        starts, ends = np.empty((2, len(text) // width + 1, width), np.uint32)
-        numbers = np.empty(len(starts), np.int64)
-        rows, lines, misfit = cell_kernels.split(text, ord(table.separator), starts, ends, numbers)
-        if misfit >= 0:
-            raise table.misfit(done + lines, misfit, width)
-        if rows and not ended:
-            _check_last_cell(table, (ends[:rows] - starts[:rows])[:, width // 2 :].ravel())
-        if rows:
+        data = (chunk if ended else chunk + "\n").encode()
+        if lead and (even := split_even(data, table.separator, lead, width)):
+            cells, codes, joined = even
+            yield Block(cells, done + 1 + np.arange(len(codes)), share, (codes, _texts(joined)))
+            done, empty = done + len(codes), False
+            continue
+        try:
+            cells, numbers = split(data, table.separator, width)
+        except Misfit as misfit:
+            raise table.misfit(done + misfit.args[0], misfit.args[1], width) from None
+        if len(numbers) and not ended:
+            _check_last_cell(table, (cells.ends - cells.starts)[:, width // 2 :].ravel())
+        if len(numbers):
             empty = False
-            yield Block(text, starts[:rows], ends[:rows], done + numbers[:rows], share)
-        done += lines
+            yield Block(cells, done + numbers, share)
+        done += int(np.count_nonzero(cells.text == ord("\n")))
     if empty:
         raise InputError(f"{table.source} has a header and no rows below it. Is it cut short?")
 

@@ -150,15 +150,15 @@ def read_grid(
     across = pairs or across
     decoder = Decoder(table.source, across, are_letters(sample), stated.missing)
     described: dict[str, list[str]] = {role: [] for role in about}
-    together = slice(calls[0], calls[-1] + 1) if calls[-1] - calls[0] < len(calls) else chosen
-    for block in blocks(table, table.head[header][0], len(names)):
+    columns = range(calls[0], calls[-1] + 1) if calls[-1] - calls[0] < len(calls) else chosen
+    for block in blocks(table, table.head[header][0], len(names), calls[0] if max(about.values()) < calls[0] else 0):
         for role, column in about.items():
             texts = block.texts(column)
             described[role] += _named(table, texts, block.numbers, what) if role == what else texts
         if pairs:
-            decoder.add(block.columns(chosen[::2]), block.columns(chosen[1::2]))
+            decoder.add(block, columns[::2], columns[1::2])
         else:
-            decoder.add(block.columns(together))
+            decoder.add(block, columns)
     values, down = decoder.pile.whole(), described.pop(what)
     if totals := [name for name in (down[-1], across[-1]) if plain(name) in ("total", "sum", "mean", "average")]:
         raise InputError(f"{table.source}: {totals[0]!r} looks like a summary, not a line or a marker. Remove it.")
@@ -179,11 +179,11 @@ def read_list(table: Table, header: int, columns: dict[str, int], stated: Stated
     known: dict[str, dict[str, int]] = {"line": {}, "marker": {}}
     places: dict[str, list[np.ndarray]] = {"line": [], "marker": []}
     about: dict[str, list[str]] = {role: [] for role in ("chrom", "pos") if role in columns}
-    decoder.pile.per_row = 30
+    decoder.pile.per_row, only = 30, {role: range(column, column + 1) for role, column in columns.items()}
     for block in blocks(table, table.head[header][0], len(names)):
         before = len(known["marker"])
         for role, index in known.items():
-            codes, texts = block.columns(np.array([columns[role]])).coded()
+            codes, texts = block.coded(only[role])
             if "" in texts and (complete or role == "marker"):
                 _named(table, block.texts(columns[role]), block.numbers, role)
             places[role].append(np.array([index.setdefault(text, len(index)) for text in texts], np.int32)[codes[:, 0]])
@@ -191,8 +191,7 @@ def read_list(table: Table, header: int, columns: dict[str, int], stated: Stated
             seen, rows = np.unique(places["marker"][-1], return_index=True)
             for role in about:
                 about[role] += np.array(block.texts(columns[role]), object)[rows[seen >= before]].tolist()
-        second = block.columns(np.array([columns["second"]])) if "second" in columns else None
-        decoder.add(block.columns(np.array([call])), second)
+        decoder.add(block, only["call"], only.get("second"))
     (line, marker), values = map(np.concatenate, places.values()), decoder.pile.whole()[:, 0]
     lines, markers = map(list, known.values())
     check_size(table.source, len(lines) * len(markers), 2 * values.itemsize + 1)

@@ -17,9 +17,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .calls import Decoder
+from .cells import Pile, blocks
 from .errors import InputError, count, tell
-from .genotypes import Genotypes, check_size, compact, marker_blocks
-from .maps import set_aside, site_names, tidy_map
+from .genotypes import MISSING, Genotypes, check_size, marker_blocks
+from .layouts import Calls, Stated
+from .maps import first_alleles, set_aside, site_names, tidy_map
 from .tables import Table
 from .text import tidy
 
@@ -125,7 +128,7 @@ def _sites(path: Path, notes: list[str], alleles: bool = True) -> tuple[pd.Index
         raise InputError(f"{path} has no column {absent[0]}. Export it again.")
     alts = cells["ALT"].tolist() if alleles else []
     about = {"chrom": cells["CHROM"], "pos": cells["POS"].tolist()}
-    about |= {"counted": [alt.partition(",")[0] for alt in alts], "other": cells["REF"]} if alleles else {}
+    about |= {"counted": first_alleles(alts), "other": cells["REF"]} if alleles else {}
     sites = tidy_map(about, len(cells))
     return site_names(cells["ID"].tolist(), sites, str(path), notes), sites, alts
 
@@ -153,21 +156,23 @@ def read_bed(bed: Path, bim: Path, fam: Path) -> Genotypes:
 
 def read_pgen(pgen: Path, pvar: Path, psam: Path) -> Genotypes:
     """Read a PLINK 2 binary data set."""
-    from gplit.data.cells import Pile
-
     pgenlib = optional_library("pgenlib", pgen, "plink2 --pfile STEM --make-bed")
     notes: list[str] = []
     lines, (markers, about, alts) = _lines(psam, notes), _sites(pvar, notes)
     n, p, pile = len(lines), len(markers), Pile(str(pgen))
     check_size(str(pgen), n * p, 2)
-    alleles = np.array([2 + alt.count(",") for alt in alts])
+    alleles = np.array([2 + alt.count(",") for alt in alts]) if "," in "".join(alts) else np.full(p, 2)
     offsets, many = np.append(0, alleles.cumsum()).astype(np.uintp), np.zeros(p, bool)
     try:
         with pgenlib.PgenReader(bytes(pgen), n, p, allele_idx_offsets=offsets if alleles.max() > 2 else None) as reader:
             for block in marker_blocks(n, p):
                 dosages = np.empty((block.stop - block.start, n), np.float32)
                 reader.read_dosages_range(block.start, block.stop, dosages)
-                pile.add(compact(np.where(dosages < 0, np.nan, dosages).T).T, block.stop / p)
+                calls = dosages.astype(np.int8)
+                if (calls == dosages).all():
+                    pile.add(calls + (calls < 0) * np.int8(MISSING + 9), block.stop / p)  # pgenlib's gap is -9
+                else:
+                    pile.add(np.where(dosages < 0, np.nan, dosages), block.stop / p)
             called = np.empty(2 * n, np.int32)
             for site in np.flatnonzero(alleles > 2):
                 reader.read_alleles(site, called)
@@ -180,25 +185,20 @@ def read_pgen(pgen: Path, pvar: Path, psam: Path) -> Genotypes:
 
 def read_ped(ped: Path, map: Path) -> Genotypes:
     """Read a PLINK text data set, with a column per allele or per call."""
-    from gplit.data.calls import Decoder
-    from gplit.data.cells import blocks
-    from gplit.data.layouts import Calls, Stated
-
     table = Table(ped, separator=" ")
     markers, about, _ = _sites(map, table.notes, alleles=False)
     first = next(cells for _, cells in [*table.head, (0, [""])] if not cells[0].startswith("#"))
     compound = len(first) == 6 + len(markers) and all(len(cell) == 2 for cell in first[6:])
     decoder, families, individuals = Decoder(table.source, list(markers), True, {"0", "00"}), [], []
-    for block in blocks(table, 0, 6 + len(markers) * (1 if compound else 2)):
+    width = 6 + len(markers) * (1 if compound else 2)
+    for block in blocks(table, 0, width, lead=6):
         families += block.texts(0)
         individuals += block.texts(1)
         if compound:
-            both = block.columns(slice(6, None))
-            halves = [both.columns(slice(None)), both]
-            halves[0].ends[:] = halves[1].starts[:] = np.minimum(both.starts + 1, both.ends)
+            codes, texts = block.coded(range(6, width))
+            decoder.add_coded(block, codes, [f"{text[:1] or '.'}:{text[1:] or '.'}" for text in texts])
         else:
-            halves = [block.columns(slice(6, None, 2)), block.columns(slice(7, None, 2))]
-        decoder.add(halves[0], halves[1], joint=":")
+            decoder.add(block, range(6, width, 2), range(7, width, 2), joint=":")
     lines = individual_names(families, individuals, table)
     places = {"chrom": about["chrom"].tolist(), "pos": about["pos"].tolist()}
     return Calls(table, decoder.pile.whole(), list(decoder.kinds), lines, markers, places).genotypes(Stated())

@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError, choose, whole
+from .formats import read_text
 from .genotypes import Genotypes
+from .layouts import Stated
 from .maps import add_map
 from .numbers import declared
 from .plink import PLINK_SETS, plink_files, read_bed, read_ped, read_pgen
 from .tables import Table
 from .unpacking import unpacked
+from .vcf import BcfTable, read_vcf
 
 # %% ../../nbs/01_data/20_reading.ipynb #65a43485
 FORMATS = ["vcf", "bed", "pgen", "ped", "raw", "hapmap", "dart", "kasp", "illumina", "tassel", "table"]
@@ -73,10 +76,6 @@ def read_genotypes(
     if plink:
         geno = {"bed": read_bed, "pgen": read_pgen, "ped": read_ped}[plink[0]](*plink[1])  # type: ignore[operator]
         return add_map(geno, map) if map else geno
-
-    from gplit.data.formats import read_text  # these load numba, which PLINK's binary files do without
-    from gplit.data.layouts import Stated
-    from gplit.data.vcf import BcfTable, read_vcf
 
     stated = Stated(
         ploidy=None if ploidy is None else whole(ploidy, "ploidy"),

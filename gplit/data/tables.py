@@ -17,16 +17,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .errors import InputError, count, some, tell
 from .resources import require_memory
-from .text import LINE_COLUMNS, find_column, guarded, plain, source_of, unguarded
+from .text import LINE_COLUMNS, all_unguarded, find_column, guarded, plain, source_of, unguarded
 from .unpacking import sheet_as_text, unpacked
 
 # %% ../../nbs/01_data/05_tables.ipynb #9c9c9bbe
 LONGEST_ROW = 500_000_000  # characters
 MOST_CELLS = 200_000_000  # of a table that is read as text; genotypes have a larger limit
+_SEPARATORS = ["\t", ";", ",", "|", " "]
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 
 
@@ -70,11 +72,15 @@ class Table:
                 yield "" if preamble else line.strip(" ") + "\n"
 
     def _find_separator(self) -> str:
+        start = (line[:2000].rstrip("\n") for line in _first(itertools.islice(filter(str.strip, self._lines()), 50)))
+        sample = "\n".join(re.sub(r'"[^"]*("|$)', "x", line) for line in start)  # a cut must leave no quotation open
+        found = [mark for mark in _SEPARATORS if mark in sample]
+        if len(found) == 1 and all(found[0] in line for line in sample.split("\n")):
+            return found[0]
+
         from clevercsv import Detector
 
-        start = (line[:2000].rstrip("\n") for line in _first(filter(str.strip, self._lines()))[:50])
-        sample = "\n".join(re.sub(r'"[^"]*("|$)', "x", line) for line in start)  # a cut must leave no quotation open
-        dialect = Detector().detect(sample, list("\t;,| "))
+        dialect = Detector().detect(sample, _SEPARATORS)
         return (dialect and dialect.delimiter) or "\t"  # a single column has none
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -123,8 +129,8 @@ class Table:
         names, below = self.head[header][1], [cells for _, cells in self.head[header + 1 : header + 20]]
         if names[0] and all(len(row) == len(names) + 1 for row in below) and any(row[-1] for row in below):
             names = ["", *names]
-        last = max(place for place, name in enumerate(names) if name)
-        return [unguarded(name) for name in names[: last + 1]]
+        last = next(place for place in reversed(range(len(names))) if names[place])
+        return all_unguarded(names[: last + 1])
 
     def misfit(self, number: int, cells: int, width: int) -> InputError:
         """The error for a row of the wrong length."""
@@ -141,20 +147,24 @@ class Table:
         body: dict[int, list[str]] = {}
         width, repeats = len(names), 0
         names = [*names, *[""] * (0 if header is None else len(self.head[header][1]) - width)]  # room for side notes
+        heading, every = None if header is None else self.head[header][1], max(1, 500_000 // width)
         for number, cells in itertools.islice(self.rows(), 0 if header is None else header + 1, None):
-            if len(body) % max(1, 500_000 // width) == 1:
+            if len(body) % every == 1:
                 self._check_size(len(body) * width)
-            if header is not None and cells == self.head[header][1]:
+            if cells == heading:
                 repeats += 1
+            elif len(cells) == len(names):
+                body[number] = cells
             elif len(cells) >= width and not any(cells[len(names) :]):
-                body[number] = [unguarded(cell) for cell in cells[: len(names)]] + [""] * (len(names) - len(cells))
+                body[number] = cells[: len(names)] + [""] * (len(names) - len(cells))
             elif not cells[0].startswith("#"):
                 raise self.misfit(number, len(cells), width)
         if repeats:
             self.notes.append(tell(f"{self.source}: skipped {count(repeats, 'repeat')} of the header."))
         if not body:
             raise InputError(f"{self.source} has a header and no rows below it. Is it cut short?")
-        table = pd.DataFrame(list(body.values()), pd.Index(body, name="row"), dtype=object)
+        flat = np.array(all_unguarded(list(itertools.chain.from_iterable(body.values()))), object)
+        table = pd.DataFrame(flat.reshape(len(body), -1), pd.Index(np.fromiter(body, int), name="row"), dtype=object)
         kept = [place for place, name in enumerate(names) if name or table[place].any()]
         table = table[kept].set_axis([names[place] or f"column {place + 1}" for place in kept], axis=1)
         table.attrs = {"source": self.source, "notes": self.notes}

@@ -11,6 +11,7 @@ import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,9 @@ from .cells import Block, Pile, blocks
 from .errors import InputError, count, tell
 from .genotypes import MISSING, Genotypes, compact, settle_coding
 from .layouts import Stated
-from .maps import set_aside, site_names, tidy_map
+from .maps import first_alleles, set_aside, site_names, tidy_map
 from .plink import optional_library
+from .splitting import looked_up
 from .tables import Table
 from .unpacking import unpacked
 
@@ -29,10 +31,23 @@ from .unpacking import unpacked
 _HAPLOID = re.compile(r"(chr)?(X|Y|Z|W|M|MT|Pt|Pltd|C|cp)", re.IGNORECASE)
 
 
+@lru_cache(2**12)
 def _numbered(text: str) -> tuple[str, ...] | None:
     """The alleles of a GT, which must be numbers."""
     alleles = (text,) if text.isdecimal() else alleles_of(text)
     return alleles if text in ("", ".") or re.fullmatch(r"[/|]?(\d+|\.)([/|](\d+|\.))*", text) else None
+
+
+@lru_cache(2**15)
+def _dosage(text: str) -> tuple[float, bool] | None:
+    """The first dosage of a DS, and whether a later allele has one too."""
+    first, *later = text.split(",")
+    value = number_of(first)
+    return None if value is None else (value, any(number_of(part) not in (0, None) and part != "." for part in later))
+
+
+def _in_rows(flagged: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.asarray(looked_up(flagged, codes).any(axis=1)) if flagged.any() else np.zeros(len(codes), bool)
 
 
 class _Sites:
@@ -44,7 +59,7 @@ class _Sites:
 
     def decode(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The calls of a block as sites × lines, and which sites use a third allele."""
-        cells, (codes, formats) = block.columns(slice(9, None)), block.columns(slice(8, 9)).coded()
+        cells, (codes, formats) = range(9, 9 + len(self.lines)), block.coded(range(8, 9))
         keys = [text.split(":") for text in formats]
         wanted = [self.stated.vcf_field] if self.stated.vcf_field else ["GT", "DS"]
         gt, ds = (
@@ -55,21 +70,18 @@ class _Sites:
             raise InputError(
                 f"{self.source}, row {neither[0]}: FORMAT has no {' or '.join(wanted)}, so there are no calls."
             )
-        calls, many = self._hard_calls(block, cells if formats == ["GT"] else cells.part(gt))
+        calls, many = self._hard_calls(block, *block.coded(cells, None if formats == ["GT"] else gt))
         if (ds < 0).all():
             return calls, many
-        codes, texts = cells.part(ds).coded()
-        several = np.array(
-            [any(number_of(part) not in (0, None) and part != "." for part in text.split(",")[1:]) for text in texts]
-        )
-        values = meanings(block, codes, texts, lambda text: number_of(text.partition(",")[0]), self.source, self.lines)
-        dosages = np.array(values, np.float32).take(codes)
-        self.tally["DS"] += int(np.count_nonzero(~np.isnan(dosages)))
-        np.copyto(dosages, calls, where=np.isnan(dosages) & (calls != MISSING))
-        return compact(dosages.T).T, many | several.take(codes).any(axis=1)
+        codes, texts = block.coded(cells, ds)
+        values, several = map(np.array, zip(*meanings(block, codes, texts, _dosage, self.source, self.lines)))
+        dosages = values.astype(np.float32).take(codes)
+        absent = np.isnan(dosages)
+        self.tally["DS"] += absent.size - int(np.count_nonzero(absent))
+        np.copyto(dosages, calls, where=absent & (calls != MISSING))
+        return compact(dosages.T).T, many | _in_rows(several, codes)
 
-    def _hard_calls(self, block: Block, cells: Block) -> tuple[np.ndarray, np.ndarray]:
-        codes, texts = cells.coded()
+    def _hard_calls(self, block: Block, codes: np.ndarray, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         kinds = meanings(block, codes, texts, _numbered, self.source, self.lines)
         sizes = np.array([len(kind) for kind in kinds])
         if self.ploidy is None and sizes.any():
@@ -82,8 +94,7 @@ class _Sites:
             self._other_ploidies(block, sizes.take(codes), ploidy)
         lookup = [ploidy * kind.count("1") // len(kind) if len(kind) in (1, ploidy) else MISSING for kind in kinds]
         third = np.array([not set(kind) <= {"0", "1"} for kind in kinds])
-        many = np.asarray(third.take(codes).any(axis=1)) if third.any() else np.zeros(len(codes), bool)
-        return np.array(lookup, np.int8).take(codes), many
+        return looked_up(np.array(lookup, np.int8), codes), _in_rows(third, codes)
 
     def _other_ploidies(self, block: Block, sizes: np.ndarray, ploidy: int) -> None:
         odd = (sizes > 0) & (sizes != ploidy)
@@ -116,7 +127,7 @@ def read_vcf(table: Table, stated: Stated) -> Genotypes:
         )
     sites, pile = _Sites(source, names[9:], stated), Pile(source)
     about: dict[str, list] = {role: [] for role in ["chrom", "pos", "marker", "other", "counted", "multiallelic"]}
-    for block in blocks(table, table.head[header][0], len(names)):
+    for block in blocks(table, table.head[header][0], len(names), lead=9):
         calls, many = sites.decode(block)
         pile.add(calls, block.share)
         chroms, positions, ids, refs, alts, filters = map(block.texts, [0, 1, 2, 3, 4, 6])
@@ -127,7 +138,7 @@ def read_vcf(table: Table, stated: Stated) -> Genotypes:
         about["pos"] += map(float, positions)
         about["marker"] += ids
         about["other"] += refs
-        about["counted"] += [alt.partition(",")[0] for alt in alts]
+        about["counted"] += first_alleles(alts)
         about["multiallelic"] += many.tolist()
         sites.tally["failed"] += len(filters) - filters.count("PASS") - filters.count(".")
     for key, n in (+sites.tally).items():
