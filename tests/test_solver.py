@@ -178,5 +178,5 @@ def test_a_fit_past_the_memory_budget_is_refused(monkeypatch):
     trial = gp.simulate(lines=400, markers=300, envs=20, missing=0.6).trial()
     monkeypatch.setenv("GPLIT_MEMORY_GB", "0.1")
     weather = pd.DataFrame({"env": trial.envs, "rain": np.arange(20)})
-    with pytest.raises(gp.InputError, match="400 lines in 20 environments needs about 0.1[78] GB.* lines would fit"):
+    with pytest.raises(gp.InputError, match="400 lines in 20 environments needs about 0.2. GB.* lines would fit"):
         gp.MixedModel(env_covariates=weather).fit(trial)

@@ -134,8 +134,8 @@ class ScaledMarkers:
     def blocks(self, markers: np.ndarray | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """All columns, or those given, a block at a time, each with its place among them."""
         n = self.shape[0]
-        # At least 512 columns, so that products of blocks run at full speed however many lines there are.
+        # 512 columns or more, up to 16,384 lines, so that products of blocks run at full speed.
         for block in marker_blocks(
-            n, self.shape[1] if markers is None else len(markers), max(2**18, 512 * min(n, 2**15))
+            n, self.shape[1] if markers is None else len(markers), max(2**18, 512 * min(n, 2**14))
         ):
             yield block, self.columns(block if markers is None else markers[block])

@@ -12,6 +12,7 @@ import pandas as pd
 from ..data.errors import InputError
 from .setup import Setup
 from .solver import Solution
+from .terms import Calls
 
 # %% ../../nbs/03_mixed/29_effects.ipynb #303a8ee1
 def marker_effects(setup: Setup, solution: Solution) -> pd.DataFrame:
@@ -20,7 +21,7 @@ def marker_effects(setup: Setup, solution: Solution) -> pd.DataFrame:
     if variance is None:
         raise InputError(f"The model {setup.formula} has no term G, and so no marker effects.")
     markers, alpha, map = setup.additive.markers, solution.alpha.sum(axis=0), setup.genotypes.map
-    b = variance / setup.additive.p * np.concatenate([alpha @ X for _, X in markers.blocks()])
+    b = variance / setup.additive.p * Calls(markers).gather(alpha[None])[0]
     table = map[["chrom", "pos", "counted", "other"]].rename(
         columns={"counted": "counted_allele", "other": "other_allele"}
     )

@@ -8,6 +8,7 @@ __all__ = ['MixedModel']
 # %% ../../nbs/03_mixed/30_model.ipynb #49ee69cc
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,8 @@ from .components import heritability, require_separable, variance_table
 from .effects import marker_effects
 from .evaluation import Evaluation, Model, evaluate
 from .formula import NEEDS
-from .problem import Problem
 from .setup import Setup
-from .solver import fitted_terms, solve
+from .solver import solve
 from .specification import Specification, listed
 
 # %% ../../nbs/03_mixed/30_model.ipynb #acd61daa
@@ -71,20 +71,20 @@ class MixedModel(Specification, Model):
     def fit(self, trial: Trial) -> "MixedModel":
         """Estimate the variances. Raises `InputError` if they cannot be separated or REML does not converge."""
         setup, notes = self.setup(trial)
-        terms = fitted_terms(setup.terms, setup.cells)
-        require_separable(Problem(terms, setup.cells, setup.residual_by_env), setup.envs)
-        if dropped := [term.name for term in setup.terms if term not in terms]:
-            notes.append(
+        self._solved(setup, None, [*trial.notes, *notes])
+        if dropped := [term.name for term in setup.terms if term not in self.solution_.terms]:
+            self.notes.append(
                 tell(
                     f"With one environment, {series(dropped)} cannot be estimated and "
                     f"{'are' if dropped[1:] else 'is'} left out."
                 )
             )
-        return self._solved(setup, None, [*trial.notes, *notes])
+        return self
 
     def _solved(self, setup: Setup, variances: np.ndarray | None, notes: list[str]) -> "MixedModel":
+        check = partial(require_separable, envs=setup.envs) if variances is None else None
         with threads_for(len(setup.cells) if setup.formula.uses("W") else len(setup.genotypes.lines)):
-            solution = solve(setup.terms, setup.cells, setup.residual_by_env, variances=variances)
+            solution = solve(setup.terms, setup.cells, setup.residual_by_env, variances=variances, check=check)
         self.setup_, self.solution_, self.notes = setup, solution, notes
         self.variance_components_ = variance_table(solution, setup.envs)
         self.variances_ = self.variance_components_.set_index("component")["variance"]
@@ -92,6 +92,7 @@ class MixedModel(Specification, Model):
         self.variance_shares_ = self.variance_components_["share"].groupby(kinds, sort=False).sum()
         self.heritability_ = heritability(solution)
         self._evaluation: Evaluation | None = None
+        self._effects: pd.DataFrame | None = None
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -122,7 +123,9 @@ class MixedModel(Specification, Model):
     @property
     def marker_effects_(self) -> pd.DataFrame:
         """The `effect` on G of one more copy of each marker's `counted_allele`, and its `mean_dosage`."""
-        return marker_effects(self.setup_, self.solution_)
+        setup = self.setup_
+        self._effects = marker_effects(setup, self.solution_) if self._effects is None else self._effects
+        return self._effects.copy()
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the fitted model, with its training genotypes and records, to one file."""

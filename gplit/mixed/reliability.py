@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ..data.genotypes import marker_blocks
+from .footprint import rows_at_once
 from .problem import WithReplicates
 from .resemblance import Targets
 from .sharing import by_row
@@ -44,7 +45,7 @@ Part = tuple[Term, float, Targets]  # a genetic term, its standardised variance,
 
 
 def _chunks(n_rows: int, width: int) -> Iterator[slice]:
-    return marker_blocks(width, n_rows, max(2**21, 256 * width))
+    return marker_blocks(1, n_rows, rows_at_once(width))
 
 
 def _in_marker_space(solution: Solution, variance: float, loadings: np.ndarray, targets: Factored) -> np.ndarray:
@@ -71,7 +72,7 @@ def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_t
     assert point.inverse.squares is not None
     explained, ViX = np.empty((1 + cells.shape[0], n_targets)), point.ViX[:, : len(cells)]
     by_line = np.array([np.bincount(problem.line_position, row) for row in ViX])
-    for chunk in marker_blocks(1, n_targets, 2048):
+    for chunk in marker_blocks(1, n_targets, 512):
         a, b = _summed(mains, chunk, problem.lines), _summed(locals_, chunk, problem.lines)
         squares, shared = point.inverse.squares(a, b), a @ by_line.T
         explained[:, chunk] = squares[0] - by_row(shared @ point.beta_covariance, shared)

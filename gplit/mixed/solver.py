@@ -6,7 +6,7 @@
 __all__ = ['route_costs', 'cheapest_route', 'Solution', 'fitted_terms', 'solve']
 
 # %% ../../nbs/03_mixed/16_solver.ipynb #c24f4671
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,6 +127,7 @@ def solve(
     residual_by_env: bool = False,
     reused: bool = False,
     variances: np.ndarray | None = None,
+    check: Callable[[Problem], None] | None = None,
 ) -> Solution:
     """Fit a mixed model by REML.
 
@@ -142,10 +143,14 @@ def solve(
         Whether this is one of many fits that share the kernels and need only BLUPs, as the folds of a study do.
     variances : ndarray, optional
         Known variances, in the order of `Solution.variances`. REML is then skipped.
+    check : callable, optional
+        Is shown the problem before any long work, and may refuse it.
     """
     standard = cells if isinstance(cells, Standard) else standardise(cells)
     cells, unit, weight = standard.cells, standard.unit, standard.weight
     problem = Problem(fitted_terms(terms, cells), cells, residual_by_env)
+    if check:
+        check(problem)
     route = cheapest_route(problem, reused)
     if variances is None:
         optimum = _best(problem, route)

@@ -1,0 +1,125 @@
+"""The shortcuts for big inputs against dense formulas, and memory against its estimates."""
+
+import re
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gplit as gp
+from gplit.mixed import footprint, resemblance, solver
+from gplit.mixed.blocks import Blocks
+from gplit.mixed.checks import assert_matches_textbook
+from gplit.mixed.problem import Problem
+from gplit.mixed.terms import Calls
+from gplit.mixed.textbook import covariance, projector
+
+pytestmark = pytest.mark.filterwarnings("ignore::gplit.data.errors.DataWarning")
+
+
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def by_blocks(monkeypatch):
+    monkeypatch.setattr(solver, "route_costs", lambda *_: {Blocks: (0, 0)})
+
+
+def assert_dense_optimum(model):
+    """With a row for every plot: the slope of the likelihood is zero, and predictions and errors are the textbook's."""
+    setup, variances = model.setup_, model.variances_.to_numpy()
+    E, J, plots = len(setup.envs), len(setup.genotypes.lines), (setup.line, setup.env)
+    parts = [covariance(term, E, plots, plots) for term in setup.terms] + [np.diag(1 / setup.weights)]
+    P = projector(np.tensordot(variances, parts, 1), np.column_stack([np.ones(len(setup.y)), setup.fixed]))
+    alpha = P @ setup.y
+    for variance, part in zip(variances, parts):
+        assert variance == 0 or alpha @ part @ alpha == pytest.approx(np.vdot(P, part), rel=1e-3)
+    grid = np.repeat(np.arange(J), E), np.tile(np.arange(E), J)
+    genetic = [(variance, term) for variance, term in zip(variances, setup.terms) if term.lines]
+    c = sum(variance * covariance(term, E, grid, plots) for variance, term in genetic)
+    prior = sum(variance * term.lines.diagonal[grid[0]] for variance, term in genetic)
+    np.testing.assert_allclose(model.predict()["genetic"], c @ alpha, atol=1e-7 * setup.y.std())
+    np.testing.assert_allclose(model.predict()["se"] ** 2, prior - np.sum(c @ P * c, axis=1), rtol=1e-6)
+
+
+def nearly_complete(seed):
+    """Three environments that differ by a few lost and repeated plots, and a small one."""
+    simulated, rng = gp.simulate(lines=130, markers=90, envs=4, missing=0.02, seed=seed), np.random.default_rng(seed)
+    pheno = simulated.phenotypes.query("env != 'E4' or line < 'L040'")
+    again = pheno.sample(8, random_state=seed)
+    pheno = pd.concat([pheno, again.assign(y=again["y"] + rng.normal(size=8))])
+    return gp.Trial(simulated.genotypes, pheno.assign(x=rng.normal(size=len(pheno))), trait="y")
+
+
+@pytest.mark.parametrize("seed, formula", [(0, "G+E+GxE"), (1, "G+L+E+GxE"), (2, "G+E")])
+def test_shared_blocks_equal_the_dense_formulas(seed, formula, monkeypatch):
+    by_blocks(monkeypatch)
+    model = gp.MixedModel(formula, covariates=["x"]).fit(nearly_complete(seed))
+    assert [len(group.envs) for group in model.solution_.route.route.groups] == [3, 1]
+    assert_dense_optimum(model)
+    assert_matches_textbook(Blocks, Problem(model.setup_.terms, model.setup_.cells))
+
+
+def test_two_families_of_soynam_equal_the_dense_formulas(shared, monkeypatch):
+    by_blocks(monkeypatch)
+    geno, pheno = gp.read_genotypes(shared / "data/soynam/geno.bed"), pd.read_csv(shared / "data/soynam/pheno.csv")
+    lines = geno.lines[geno.lines.str.startswith(("DS11-02", "DS11-03"))][::2]
+    model = gp.MixedModel("G+E+GxE").fit(gp.Trial(gp.clean(geno.select(lines=lines)), pheno, trait="yield"))
+    assert max(len(group.envs) for group in model.solution_.route.route.groups) >= 7
+    assert_dense_optimum(model)
+
+
+@pytest.mark.parametrize("missing_calls", [0, 0.002])
+def test_calls_left_unexpanded_give_the_same_fit(missing_calls, monkeypatch):
+    simulated = gp.simulate(lines=3000, markers=40, envs=2, missing=0.1, missing_calls=missing_calls, inbred=False)
+    trial, new = simulated.trial(), simulated.genotypes.take(slice(7, 90), slice(35))
+    expanded = gp.MixedModel("G+E").fit(trial)
+    expected = expanded.predict(), expanded.predict(new)
+    monkeypatch.setattr(resemblance, "_EXPANDED_CALLS", 0)
+    compact = gp.MixedModel("G+E").fit(trial)
+    assert isinstance(compact.setup_.additive.kernel, Calls)
+    for ours, theirs in zip([compact.predict(), compact.predict(new)], expected):
+        pd.testing.assert_frame_equal(ours, theirs, atol=1e-8, rtol=0)
+
+
+def test_marker_space_equals_the_dense_formulas():
+    simulated = gp.simulate(lines=1050, markers=60, envs=1, missing=0.5, replicates=2, families=3)
+    assert_dense_optimum(gp.MixedModel().fit(simulated.trial()))
+
+
+def test_marker_space_holds_no_floating_point_copy_of_the_calls():
+    trial = gp.simulate(lines=60_000, markers=300, envs=1).trial()
+    assert peak_of(lambda: gp.MixedModel().fit(trial).tables())[1] < 3 * trial.genotypes.calls.size
+
+
+SHAPES = {
+    "spectral": {"lines": 1500, "markers": 800, "envs": 1},
+    "blocks": {"lines": 700, "markers": 400, "envs": 4, "missing": 0.4},
+    "Kronecker": {"lines": 800, "markers": 400, "envs": 4},
+}
+
+
+@pytest.mark.parametrize("route", SHAPES)
+def test_the_estimate_is_near_the_peak(route):
+    trial = gp.simulate(**SHAPES[route]).trial()
+    model = gp.MixedModel()
+    peak, setup = peak_of(lambda: model.fit(trial).tables())[1], model.setup_
+    estimate = footprint.footprint(setup._terms, ["G"], setup.additive, setup.cells, False, len(trial.lines))
+    assert 0.7 < estimate / peak < 1.5
+
+
+def test_a_refusal_comes_before_the_kinship_and_what_it_offers_fits(monkeypatch):
+    simulated = gp.simulate(lines=4000, markers=2500, envs=3, missing=0.3)
+    trial = simulated.trial()
+    monkeypatch.setenv("GPLIT_MEMORY_GB", "0.05")
+    with pytest.raises(gp.InputError, match="4,000 lines in 3 environments needs about") as refusal:
+        gp.MixedModel().fit(trial)
+    assert "kinship" not in vars(trial)
+    lines = int(re.search(r"About (\d+) lines would fit", str(refusal.value))[1])
+    smaller = gp.Trial(simulated.genotypes.take(slice(lines)), simulated.phenotypes)
+    assert 2.5e7 < peak_of(lambda: gp.MixedModel().fit(smaller).tables())[1] < 6e7
