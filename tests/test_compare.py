@@ -12,7 +12,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import gplit as gp
-from gplit.data import resources
+from gplit.data import workers
 from gplit.regressors import MRMR, Auto, PCAFoBa
 from gplit.regressors.catalogue import METHODS, named
 
@@ -89,7 +89,7 @@ def test_order_unit_and_workers_do_not_matter(simulated, monkeypatch):
     shuffled = gp.Trial(
         simulated.genotypes.take(rng.permutation(60), rng.permutation(120)), records.assign(y=records["y"] * 1000), "y"
     )
-    monkeypatch.setattr(resources, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr(workers, "WORTH_WORKERS", 0)
     parent, lock = os.getpid(), threading.Lock()
     methods["unsendable"] = lambda X, y, new: new[:, 0] + lock.locked()
     methods["fatal"] = lambda X, y, new: new[:, 0] if os.getpid() == parent else os._exit(1)

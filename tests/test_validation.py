@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 
 import gplit as gp
-from gplit.data import resources
+from gplit.data import workers
 from gplit.studies.points import Study
 from gplit.validation.fitting import contenders, observed_cells
 from gplit.validation.folds import make_splits
@@ -73,7 +73,7 @@ def test_row_order_unit_allele_and_workers_change_nothing(simulated, monkeypatch
     plain = gp.sweep(gp.Trial(geno, pheno), jobs=1, **options).accuracy
     other = geno.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=1)
     other.iloc[:, ::2] = 2 - other.iloc[:, ::2]
-    monkeypatch.setattr(resources, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr(workers, "WORTH_WORKERS", 0)
     shuffled = gp.Trial(other, pheno.sample(frac=1, random_state=2).eval("y = 1000 * y + 5"))
     pd.testing.assert_frame_equal(gp.sweep(shuffled, jobs=2, **options).accuracy, plain, atol=1e-7)
     assert not gp.sweep(gp.Trial(geno, pheno), jobs=1, seed=1, **options).accuracy["accuracy"].equals(plain["accuracy"])

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gplit as gp
-from gplit.data import resources
+from gplit.data import workers
 from gplit.data.results import Result
 from gplit.data.tables import write_table
 from gplit.validation.fitting import Contender
@@ -122,7 +122,7 @@ def test_download_is_whole_and_safe_for_a_spreadsheet(files):
 
 def test_sweep_computes_only_what_is_new(monkeypatch):
     fits, predict = [], Contender.predict
-    monkeypatch.setattr(resources, "_WORTH_WORKERS", np.inf)
+    monkeypatch.setattr(workers, "WORTH_WORKERS", np.inf)
     monkeypatch.setattr(Contender, "predict", lambda model, *args: fits.append(model.name) or predict(model, *args))
     widget = done(gp.widgets.sweep(TRIAL, reducers=["uniform"], sizes=[10], draws=1, repeats=1))
 
@@ -190,19 +190,19 @@ def test_cancel_ends_worker_processes(monkeypatch, tmp_path):
         (folder / f"{os.getpid()}.pid").touch()
         time.sleep(3600 * number)
 
-    def workers():
+    def started():
         return {int(file.stem) for file in tmp_path.glob("*.pid")} - {os.getpid()}
 
     def work(report):
         report(Progress(0, "started"))
-        return list(resources.run_tasks(task, tmp_path, [0, 1, 1], jobs=2))
+        return list(workers.run_tasks(task, tmp_path, [0, 1, 1], jobs=2))
 
-    monkeypatch.setattr(resources, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr(workers, "WORTH_WORKERS", 0)
     job = Job(print)
     with pytest.raises(Cancelled):
-        job.do(work, lambda progress: (until(lambda: len(workers()) == 2), job.cancel()))
-    until(lambda: not any(map(psutil.pid_exists, workers())))
-    assert list(resources.run_tasks(pow, 2, [1, 2, 3], jobs=2)) == [2, 4, 8]
+        job.do(work, lambda progress: (until(lambda: len(started()) == 2), job.cancel()))
+    until(lambda: not any(map(psutil.pid_exists, started())))
+    assert list(workers.run_tasks(pow, 2, [1, 2, 3], jobs=2)) == [2, 4, 8]
 
 
 def test_many_quick_changes_end_on_the_last():

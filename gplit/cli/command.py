@@ -9,7 +9,9 @@ __all__ = ['FILE', 'seed_option', 'jobs_option', 'command', 'Listed', 'together'
 import functools
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,34 +25,67 @@ def _stop(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
-def command(*writes: str) -> Callable[[Callable[..., Any]], click.Command]:
-    """Make a command of a function that returns a `Result`. `writes` names its files, other than the report."""
+def _resume_hint(store: Any) -> str:
+    return (
+        f" The finished work is in {store.path}: run the same command to resume." if store and store.holds_work else ""
+    )
+
+
+def command(*writes: str, grows: Sequence[str] = ()) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command of a function that returns a `Result`. `writes` names its files, other than the report.
+
+    A command that `grows` keeps its work in a store, and the options named may ask for more than an earlier run did.
+    It also gets `--scheduler` and `--dry-run`. The function finds these in its `running` argument.
+    """
 
     def decorate(analyse: Callable[..., Any]) -> click.Command:
         name = analyse.__name__
 
         @functools.wraps(analyse)
-        def run(out: Path, overwrite: bool, **options: Any) -> None:
-            from gplit.cli.output import output_folder
+        def run(
+            out: Path, overwrite: bool, scheduler: str | None = None, dry_run: bool = False, **options: Any
+        ) -> None:
+            from gplit.cli.output import Output
 
-            settings = {option: value for option, value in options.items() if option != "jobs"}
+            settings, store = {option: value for option, value in options.items() if option != "jobs"}, None
             try:
-                with warnings.catch_warnings(), output_folder(out, name, settings, writes, overwrite) as scratch:
+                with warnings.catch_warnings(), ExitStack() as stack:
                     warnings.simplefilter("ignore", DataWarning)  # each is also a note, printed below
+                    output = Output(out, name, settings, writes, overwrite or dry_run, grows)
+                    if not dry_run:
+                        stack.enter_context(output.made())
+                    if grows:
+                        from gplit.data.workers import connect
+                        from gplit.studies.store import STORE_FILE, Store
+
+                        client = stack.enter_context(connect(scheduler))  # before the files are read
+                        store = stack.enter_context(Store(out / STORE_FILE, dry_run, None if dry_run else output.admit))
+                        options["running"] = {"store": store, "scheduler": client, "dry_run": dry_run}
                     result = analyse(**options)
-                    result.write(scratch)
+                    if not dry_run:
+                        output.write(result.write)
             except InputError as error:
-                _stop(f"Error: {error}", 2)
+                _stop(f"Error: {error}{_resume_hint(store)}", 2)
             except OSError as error:
                 cause = f"{error.filename or out}: {error.strerror or error}"
-                _stop(f"Error: {cause}. Check the path, its permissions and the free space.", 2)
-            except MemoryError:
-                _stop("Error: out of memory. Close other programs, or use fewer lines, markers or --jobs.", 2)
+                _stop(f"Error: {cause}. Check the path, its permissions and the free space.{_resume_hint(store)}", 2)
+            except (MemoryError, BrokenExecutor) as error:
+                cause = (
+                    "out of memory" if isinstance(error, MemoryError) else "a worker was ended, perhaps for its memory"
+                )
+                _stop(
+                    f"Error: {cause}. "
+                    f"Close other programs, or use fewer lines, markers or --jobs.{_resume_hint(store)}",
+                    2,
+                )
             except KeyboardInterrupt:
-                _stop("Interrupted. Nothing was written.", 130)
+                _stop(f"Interrupted.{_resume_hint(store) or ' Nothing was written.'}", 130)
             for note in result.notes:
                 click.echo(f"Note: {note}")
-            click.echo(f"{result.summary()}\nReport: {(out / 'report.html').resolve()}")
+            click.echo(result.summary())
+            click.echo(
+                "This was a dry run: nothing was written." if dry_run else f"Report: {(out / 'report.html').resolve()}"
+            )
 
         made = click.command(name, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})(run)
         made.params += [
@@ -63,6 +98,11 @@ def command(*writes: str) -> Callable[[Callable[..., Any]], click.Command]:
             ),
             click.Option(["--overwrite"], is_flag=True, help="Replace a different run's results in that folder."),
         ]
+        if grows:
+            made.params += [
+                click.Option(["--scheduler"], metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+                click.Option(["--dry-run"], is_flag=True, help="Estimate the time and memory, and write nothing."),
+            ]
         return made
 
     return decorate

@@ -50,7 +50,7 @@ def _trials(geno: Path, pheno: Path, options: dict[str, Any]) -> list["Trial"]:
 _TABLES = "scores predictions differences stability selected choices relevance traits methods"
 
 
-@command(*(f"{table}.csv" for table in _TABLES.split()))
+@command(*(f"{table}.csv" for table in _TABLES.split()), grows=["methods", "trait"])
 @click.argument("geno", type=FILE)
 @click.argument("pheno", type=FILE)
 @click.option("--methods", type=Listed(), help=f"Of {', '.join(METHODS)}.  [default: all]")
@@ -60,13 +60,16 @@ _TABLES = "scores predictions differences stability selected choices relevance t
 @trial_options
 @seed_option
 @jobs_option
-def compare(geno: Path, pheno: Path, methods: list[str] | None, **options: Any) -> Any:
+def compare(geno: Path, pheno: Path, methods: list[str] | None, running: dict[str, Any], **options: Any) -> Any:
     """Compare prediction methods on the same folds.
 
     --trait takes one column, several (yield,height) or 'all'.
+
+    Finished work is kept under --out. The same command resumes a run that was stopped, and one with more methods or
+    traits computes only what is new.
     """
     from gplit.studies import compare as study
 
     study.entrants(methods)  # so that a misspelt method is refused before the files are read
     settings = {name: options[name] for name in ["folds", "structure", "iterations", "seed", "jobs"]}
-    return study.compare(_trials(geno, pheno, options), methods, **settings)
+    return study.compare(_trials(geno, pheno, options), methods, **running, **settings)

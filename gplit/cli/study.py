@@ -19,7 +19,7 @@ from .modelling import fold_options, load_comparison, model_options
 _WRITES = "accuracy.csv", "markers_needed.csv", "against_uniform.csv"
 
 
-@command(*_WRITES)
+@command(*_WRITES, grows=["preset", "reducers", "sizes", "draws", "models", "schemes", "repeats"])
 @click.argument("geno", type=FILE)
 @click.argument("pheno", type=FILE)
 @click.option(
@@ -46,13 +46,17 @@ _WRITES = "accuracy.csv", "markers_needed.csv", "against_uniform.csv"
 @model_options
 @seed_option
 @jobs_option
-def study(geno: Path, pheno: Path, models: list[str] | None, **options: Any) -> Any:
-    """Find how few markers predict as well as all of them."""
+def study(geno: Path, pheno: Path, models: list[str] | None, running: dict[str, Any], **options: Any) -> Any:
+    """Find how few markers predict as well as all of them.
+
+    Finished work is kept under --out. The same command resumes a run that was stopped, and one that asks for more
+    computes only what is new.
+    """
     from gplit.studies.sweep import sweep
 
     trial, specified = load_comparison(geno, pheno, models, options)
     passed = ["preset", "reducers", "sizes", "draws", "schemes", "repeats", "folds", "threshold", "seed", "jobs"]
-    return sweep(trial, models=specified, **{name: options[name] for name in passed})
+    return sweep(trial, models=specified, **running, **{name: options[name] for name in passed})
 
 
 @command(*_WRITES)

@@ -6,8 +6,11 @@
 __all__ = ['Contest', 'Round', 'cause', 'play']
 
 # %% ../../nbs/07_studies/30_rounds.ipynb #56cd87fb
+import threading
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +19,7 @@ from sklearn.base import clone
 
 from ..data.errors import InputError, count
 from ..data.genotypes import is_missing
-from ..data.resources import require_memory
+from ..data.resources import Jointly, require_memory
 from ..regressors.base import Regressor, Training, is_ours
 from ..regressors.lines import Lines
 
@@ -67,13 +70,26 @@ def _theirs(method: Any, training: Training, rows: np.ndarray, places: np.ndarra
     return Round(model.predict(test))
 
 
+_HEARD = threading.local()  # on a cluster, rounds may run side by side on threads
+
+
+@contextmanager
+def _listening() -> Iterator[None]:
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda message, *_, **__: vars(_HEARD).get("warned", []).append(str(message))
+        yield
+
+
+_LISTENING = Jointly(_listening)
+
+
 def play(contest: Contest, task: tuple[Any, int]) -> Round:
     """Train a method without one fold and predict that fold. Fold 0 trains on all lines and predicts them."""
     (method, fold), start = task, time.perf_counter()
     training, _ = contest.lines.split(contest.fold == fold)
     rows = np.flatnonzero(contest.fold == fold) if fold else training.rows
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    _HEARD.warned = []
+    with _LISTENING:
         try:
             if np.ptp(training.y) <= 1e-12 * np.abs(training.y).max():  # the only lines that differ are held out
                 played = Round(np.full(len(rows), training.y.mean()))
@@ -87,5 +103,5 @@ def play(contest: Contest, task: tuple[Any, int]) -> Round:
                 raise InputError(f"It gave {finite} for {count(len(rows), 'line')}.")
         except Exception as error:
             played = Round(error=cause(error))
-    played.seconds, played.warned = time.perf_counter() - start, [str(warning.message) for warning in caught]
+    played.seconds, played.warned = time.perf_counter() - start, vars(_HEARD).pop("warned")
     return played

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.errors import series, some
-from ..data.resources import run_tasks
 from ..data.results import Result
 from ..data.trial import Trial
+from ..data.workers import run_tasks
 from ..mixed.cells import Cells
 from ..mixed.problem import Problem
 from ..mixed.solver import route_costs
