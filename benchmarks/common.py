@@ -18,6 +18,11 @@ for library in ["OPENBLAS", "OMP", "MKL", "NUMBA", "RAYON"]:
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / ".peers"  # where peers.py installs what the PATH lacks
+_PROGRAMS = [PEERS / "r/bin", PEERS / "debian/usr/bin", *os.get_exec_path(), *PEERS.glob("*/bin")]
+os.environ["PATH"] = os.pathsep.join(map(str, _PROGRAMS))
+if _libraries := {str(file.parent) for file in PEERS.glob("debian/**/*.so.*")}:
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(sorted(_libraries))
 SHARED = ROOT.parent / "shared"
 QUICK = bool(os.environ.get("BENCH_QUICK"))  # tiny inputs, which only show that the scripts run
 RESULTS = ROOT / "build" / ("bench-quick" if QUICK else "bench")

@@ -1,5 +1,5 @@
 """`python -m gplit` is the `gplit` command."""
 
-from gplit.cli.main import main
+from gplit.cli.main import program
 
-main()
+program()

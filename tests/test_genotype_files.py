@@ -382,7 +382,6 @@ def predictions(geno):
 
 
 def test_files_from_plink2_and_bcftools_give_the_same_predictions(tmp_path):
-    pytest.importorskip("cyvcf2")
     pytest.importorskip("pgenlib")
     M = random_calls(1, 37, 60)
     sites = pd.DataFrame({"chrom": "1", "pos": np.arange(60) + 1, "counted": "G", "other": "A"})
@@ -420,7 +419,6 @@ def test_files_from_plink2_and_bcftools_give_the_same_predictions(tmp_path):
 
 
 def test_dosages_and_third_alleles_in_binary_files(tmp_path, read):
-    pytest.importorskip("cyvcf2")
     pytest.importorskip("pgenlib")
     header = VCF.replace("\n", '\n##contig=<ID=1>\n##FORMAT=<ID=GT,Number=1,Type=String,Description="x">\n')
     header = header.replace("#CHROM", '##FORMAT=<ID=DS,Number=A,Type=Float,Description="x">\n#CHROM') + "a b c\n"
@@ -434,10 +432,52 @@ def test_dosages_and_third_alleles_in_binary_files(tmp_path, read):
 
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cyvcf2", None)
-    (tmp_path / "g.bcf").write_bytes(b"BCF\x02\x02\0\0\0\0")
-    with pytest.raises(gp.InputError, match="needs cyvcf2: pip install cyvcf2"):
-        gp.read_genotypes(tmp_path / "g.bcf")
+    monkeypatch.setitem(sys.modules, "pgenlib", None)
+    for ending in ["pgen", "pvar", "psam"]:
+        (tmp_path / f"g.{ending}").touch()
+    with pytest.raises(gp.InputError, match="needs pgenlib: pip install pgenlib"):
+        gp.read_genotypes(tmp_path / "g.pgen")
+
+
+def varied_vcf(rng, ploidy, kind):
+    """Rows with long and absent IDs, up to 70 alleles, filters, haploid calls, and fields in different orders."""
+    declared = [f'##INFO=<ID=I{k},Number=1,Type=Integer,Description="x">' for k in range(rng.choice([1, 200]))]
+    declared += ["##contig=<ID=7>", "##contig=<ID=X>", '##FILTER=<ID=low,Description="x">']
+    for key, number, type in [("GT", 1, "String"), ("DP", 1, "Integer"), ("DS", ".", kind)]:
+        declared.append(f'##FORMAT=<ID={key},Number={number},Type={type},Description="x">')
+    text = VCF.replace("\n", "\n".join(["", *declared, ""])) + "a b c d\n"
+    for row in range(1, 60):
+        chrom, keys = rng.choice(["7", "X"]), rng.choice(["GT", "GT:DP", "GT:DP:DS", "GT:DS", "DS"])
+        alts = ["G" * (k + 1) for k in range(rng.choice([1, 1, 1, 2, 70]))]
+        cells = []
+        for _ in range(4):
+            alleles = rng.choice([0, 1, len(alts), "."], 1 if chrom == "X" and rng.random() < 0.3 else ploidy)
+            dosage = rng.choice([".", "1", "2", "0,1"] + ["0.125", "1.9"] * (kind != "Integer"))
+            fields = {"GT": rng.choice(["/", "|"]).join(alleles), "DP": str(rng.choice([3, 70_000])), "DS": dosage}
+            cells.append(":".join(fields[key] for key in keys.split(":")))
+        site = [chrom, str(row), rng.choice([".", f"m{row}", "m" * 300 + str(row)]), "A" * rng.choice([1, 20])]
+        text += " ".join([*site, ",".join(alts), ".", rng.choice([".", "PASS", "low"]), "I0=5", keys, *cells]) + "\n"
+    return text
+
+
+@pytest.mark.parametrize("ploidy, kind", [(2, "Float"), (2, "Integer"), (2, "String"), (4, "Float"), (6, "Float")])
+def test_a_bcf_reads_as_its_vcf_and_damage_gives_no_traceback(tmp_path, read, ploidy, kind):
+    rng, path = np.random.default_rng(ploidy + len(kind)), tmp_path / "g.bcf"
+    text = read(varied_vcf(rng, ploidy, kind), "g.vcf")
+    peer(tmp_path, "bcftools", "view", "g.vcf", "-Ou", "-o", "g.bcf")
+    binary = gp.read_genotypes(path)
+    same(binary, text.dosages())
+    pd.testing.assert_frame_equal(binary.map, text.map)
+    assert (told(binary), binary.ploidy) == (told(text).replace("g.vcf", "g.bcf"), ploidy)
+    with xopen(path, "rb", threads=0) as file:
+        whole, refused = file.read(), 0
+    for at in rng.integers(whole.index(b"#CHROM"), len(whole), 60):
+        path.write_bytes(whole[:at] + rng.bytes(3) + whole[at + 3 :])
+        try:
+            gp.read_genotypes(path)
+        except gp.InputError:
+            refused += 1
+    assert refused > 5
 
 
 # Damage

@@ -68,14 +68,14 @@ def are_letters(cells: Iterable[str]) -> bool:
 
 # %% ../../nbs/01_data/13_calls.ipynb #2daf1311
 def meanings(
-    block: Block, codes: np.ndarray, texts: list[str], read: Callable, source: str, columns: Sequence[str]
+    rows: np.ndarray, codes: np.ndarray, texts: list[str], read: Callable, source: str, columns: Sequence[str]
 ) -> list:
     """`read` of each text. The first that it cannot read is an error that gives its row and column."""
     values = list(map(read, texts))
     if None in values:
         row, column = np.argwhere(codes == values.index(None))[0]
         raise InputError(
-            f"{source}, row {block.numbers[row]}, column {columns[column]!r}: {texts[values.index(None)][:40]!r} is "
+            f"{source}, row {rows[row]}, column {columns[column]!r}: {texts[values.index(None)][:40]!r} is "
             "not a call like the others. Correct it or, if it stands for a missing call, declare it with --missing."
         )
     return values
@@ -102,7 +102,7 @@ class Decoder:
     def add_coded(self, block: Block, codes: np.ndarray, texts: list[str]) -> None:
         """Add calls that are given as positions in `texts`."""
         read = alleles_of if self.letters else number_of
-        values = meanings(block, codes, texts, lambda text: read(text, self.missing), self.source, self.columns)
+        values = meanings(block.numbers, codes, texts, lambda text: read(text, self.missing), self.source, self.columns)
         if self.letters:
             values = [self.kinds.setdefault(alleles, len(self.kinds)) for alleles in values]
             lookup = np.array(values, np.min_scalar_type(len(self.kinds)))

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from .bcf import read_bcf
 from .errors import InputError, choose, whole
 from .formats import read_text
 from .genotypes import Genotypes
@@ -20,7 +21,7 @@ from .numbers import declared
 from .plink import PLINK_SETS, plink_files, read_bed, read_ped, read_pgen
 from .tables import Table
 from .unpacking import unpacked
-from .vcf import BcfTable, read_vcf
+from .vcf import read_vcf
 
 # %% ../../nbs/01_data/20_reading.ipynb #65a43485
 FORMATS = ["vcf", "bed", "pgen", "ped", "raw", "hapmap", "dart", "kasp", "illumina", "tassel", "table"]
@@ -89,13 +90,13 @@ def read_genotypes(
         start = stream.read(32)
     if start.startswith(b"\x6c\x1b"):
         raise InputError(f"{path} is a binary PLINK file. Name it STEM.bed or STEM.pgen, beside the rest of its set.")
-    table = (
-        BcfTable(path)
-        if start.startswith(b"BCF\x02")
-        else Table(path, sheet, "\t" if b"##fileformat=VCF" in start else None)
-    )
-    is_vcf = start.startswith((b"BCF\x02", b"##fileformat=VCF")) or any(
-        row[0].upper() == "#CHROM" and "FORMAT" in row[8:9] for _, row in table.head[:60]
-    )
-    geno = read_vcf(table, stated) if format == "vcf" or (is_vcf and not format) else read_text(table, format, stated)
+    if start.startswith(b"BCF\x02"):
+        geno = read_bcf(path, stated)
+    else:
+        table = Table(path, sheet, "\t" if b"##fileformat=VCF" in start else None)
+        is_vcf = start.startswith(b"##fileformat=VCF") or any(
+            row[0].upper() == "#CHROM" and "FORMAT" in row[8:9] for _, row in table.head[:60]
+        )
+        as_vcf = format == "vcf" or (is_vcf and not format)
+        geno = read_vcf(table, stated) if as_vcf else read_text(table, format, stated)
     return add_map(geno, map) if map else geno

@@ -53,7 +53,10 @@ class Result(ABC):
 
     def report(self) -> str:
         """A self-contained HTML page that opens with the answer."""
-        return import_module(self.drawn_by).report(self)
+        from altair.utils.schemapi import debug_mode
+
+        with debug_mode(False):  # or altair checks every part of every chart against its schema
+            return import_module(self.drawn_by).report(self)
 
     def write(self, folder: str | os.PathLike) -> None:
         """Write each table as `<name>.csv`, and `report.html`, replacing files of those names."""

@@ -9,10 +9,11 @@ __all__ = ['minima', 'soft_sums', 'block', 'columns', 'border', 'moved', 'commit
 import math
 
 import numpy as np
-from numba import njit
+
+from ..data.compiling import compiled
 
 # %% ../../nbs/06_design/10_kernels.ipynb #500a9007
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+_compiled = compiled(nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
 
 # %% ../../nbs/06_design/10_kernels.ipynb #56a2bae5
 @_compiled

@@ -7,6 +7,7 @@ __all__ = ['BLUE', 'ORANGE', 'GREEN', 'RED', 'PINK', 'SKY', 'INK', 'GREY', 'PALE
            'themed']
 
 # %% ../../nbs/08_figures/00_theme.ipynb #c880bf89
+import copy
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -57,21 +58,24 @@ def _typed(table: pd.DataFrame) -> alt.DataFormat:
     return alt.DataFormat(type="csv", parse=kinds)
 
 
+_LOOK = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "background": "white",
+    "view": {"stroke": None, "continuousWidth": 420, "continuousHeight": 260},
+    "axis": {
+        "gridColor": "#EEEEEE",
+        "domainColor": GREY,
+        "tickColor": GREY,
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+    },
+    "legend": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"},
+    "header": {"labelFontSize": 13, "labelFontWeight": "bold"},
+    "title": {"anchor": "start", "fontSize": 14, "offset": 10},
+}
+
+
 def themed(chart: Any, title: str = "") -> Any:
     """A finished chart in gplit's theme. Altair's global theme is left alone."""
-    return (
-        (chart.properties(title=title) if title else chart)
-        .configure(font="Helvetica, Arial, Liberation Sans, sans-serif", background="white")
-        .configure_view(stroke=None, continuousWidth=420, continuousHeight=260)
-        .configure_axis(
-            gridColor="#EEEEEE",
-            domainColor=GREY,
-            tickColor=GREY,
-            labelFontSize=11,
-            titleFontSize=12,
-            titleFontWeight="normal",
-        )
-        .configure_legend(labelFontSize=12, titleFontSize=12, titleFontWeight="normal")
-        .configure_header(labelFontSize=13, labelFontWeight="bold")
-        .configure_title(anchor="start", fontSize=14, offset=10)
-    )
+    return (chart.properties(title=title) if title else chart).configure(**copy.deepcopy(_LOOK))

@@ -9,14 +9,15 @@ __all__ = ['MOST_CLASSES', 'classify', 'add_information', 'search']
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import intrinsic
+
+from ..data.compiling import compiled
 
 # %% ../../nbs/02_reducers/18_information.ipynb #f69338d6
 MOST_CLASSES = 128
 
 
-@njit(cache=True)
+@compiled()
 def classify(calls: np.ndarray, missing: float, side: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Classes 0, 1, … of `rows` at each marker, from calls of markers × lines. 255 marks too wide a range."""
     classes, values = np.empty((len(calls), len(rows)), np.uint8), np.empty(len(rows))
@@ -45,7 +46,7 @@ def _bits(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(cache=True)
+@compiled()
 def add_information(
     planes: np.ndarray,
     counts: np.ndarray,
@@ -93,7 +94,7 @@ def add_information(
                 out[j] += f[np.uintp(rest[a, j])]
 
 # %% ../../nbs/02_reducers/18_information.ipynb #5b274725
-@njit(cache=True)
+@compiled()
 def search(
     planes: np.ndarray, counts: np.ndarray, own: np.ndarray, f: np.ndarray, relevance: np.ndarray, size: int
 ) -> np.ndarray:

@@ -7,15 +7,16 @@ __all__ = ['cross', 'cross_squared', 'expand']
 
 # %% ../../nbs/05_regressors/03_loops.ipynb #9e17987c
 import numpy as np
-from numba import njit
+
+from ..data.compiling import compiled
 
 # %% ../../nbs/05_regressors/03_loops.ipynb #2e4fa624
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _centred(call: float, called: float, total: float, missing: float) -> float:
     return 0.0 if (call == missing) | (call != call) else called * call - total
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def cross(
     calls: np.ndarray, called: np.ndarray, total: np.ndarray, factor: np.ndarray, missing: float, v: np.ndarray
 ) -> np.ndarray:
@@ -29,7 +30,7 @@ def cross(
     return products
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def cross_squared(
     calls: np.ndarray, called: np.ndarray, total: np.ndarray, factor: np.ndarray, missing: float, v: np.ndarray
 ) -> np.ndarray:
@@ -43,7 +44,7 @@ def cross_squared(
     return products
 
 
-@njit(cache=True)
+@compiled()
 def expand(
     calls: np.ndarray,
     called: np.ndarray,
