@@ -1,58 +1,78 @@
-"""The optimiser on the reference problem against dense evaluations, and on SoyNAM against greedy selection.
+"""Each design criterion against a textbook search in NumPy, the reference problem, SoyNAM, and `gplit design`.
 
-TrainSel is not run. Its figures on the reference problem (CDmin 0.1876 and CDmean 0.3363, after 1.14 million dense
-evaluations with the default settings of version 1.0) are quoted, so the ratios here are in dense evaluations.
+No peer can be installed. The textbook search is given the value that gplit found, and stops on reaching it or after
+four times gplit's time; where it stops short, the ratio is a lower bound. TrainSel's figures on the reference problem
+(CDmin 0.1876 and CDmean 0.3363, after 1.14 million dense evaluations at the defaults of version 1.0) are quoted.
 """
 
-import time
+import sys
+import tempfile
 import warnings
+from functools import partial
+from pathlib import Path
 
-from common import SHARED, ratio, seconds  # isort: skip
+from common import GPLIT, SHARED, absent, command, measure, row, scale  # isort: skip
 
 import numpy as np
-from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpotrf
+import textbook
 
 import gplit as gp
+from gplit.design.brief import CRITERIA, OPTIMALITIES, SPACINGS
+from gplit.design.distances import Spacing, distances_from
+from gplit.design.information import Information, principal_components
 from gplit.design.reliability import Reliability
 
 
-def dense_cdmin(K):
-    """CDmin of the last 199 lines by one Cholesky factor and one triangular solve, with all else done beforehand."""
-    V, C = K[:400, :400] + np.eye(400), np.c_[np.ones(400), K[:400, 400:] / np.sqrt(K.diagonal()[400:])].copy()
+def race(kind, K, F, D, size):
+    """Choose from the first two thirds of the lines, for the last third. Both sides are given the matrices."""
+    candidates = 2 * len(K) // 3
+    targets = np.arange(candidates, len(K))
+    build, matrix = (Information, F) if kind in OPTIMALITIES else (Spacing, D) if kind in SPACINGS else (Reliability, K)
+    judge = build(matrix, kind, targets=targets)
+    gp.optimise(judge, gp.Choose(candidates, size), generations=1, steps=20)  # loads the compiled loops
+    ours = measure(lambda: gp.optimise(judge, gp.Choose(candidates, size)), patience=0.5)
+    stop = judge.sign * ours.result.value - 1e-9 * abs(ours.result.value), 4 * ours.seconds
+    if kind in ("a_opt", "d_opt"):
+        peer, search = "Fedorov's", partial(textbook.fedorov, kind, F[:candidates])
+    else:
+        peer, search = "random", partial(textbook.exchange, textbook.criterion(kind, matrix, targets), candidates)
+    theirs = measure(partial(search, size, *stop), 1)
+    values = f"{ours.result.value:.5g} against {judge.sign * theirs.result:.5g}"
+    values += ", stopped short" if theirs.result < stop[0] else ""
+    row(f"Design by `{kind}`", f"{size} of {candidates:,}", ours, {f"our textbook {peer} exchange": theirs}, values)
 
-    def cdmin(rows):
-        L = dpotrf(V[rows].take(rows, axis=1).T, lower=True, overwrite_a=True, clean=False)[0]
-        W = dtrsm(1.0, L, C[rows].T, side=1, lower=True, trans_a=True, overwrite_b=True)
-        return (np.einsum("ti,ti->t", W[1:], W[1:]) - (W[1:] @ W[0]) ** 2 / (W[0] @ W[0])).min()
 
-    return cdmin
-
-
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+def criteria():
+    for lines, markers, size in scale([(300, 20_000, 40), (2400, 600, 200)], [(45, 100, 8)]):
+        geno = gp.simulate(lines=lines, markers=markers, envs=1, families=lines // 15).genotypes
+        K = gp.kinship(geno).to_numpy().copy()
+        F, D = np.c_[np.ones(lines), principal_components(K, min(10, size // 2))], distances_from(K)
+        for kind in CRITERIA:
+            race(kind, K, F, D, size)
 
 
 def reference():
     geno, _ = gp.load_example("wheat")
-    cdmin, rows = dense_cdmin(gp.kinship(geno).to_numpy()), np.arange(0, 400, 4)
-    allowance = seconds(lambda: [cdmin(rows) for _ in range(2000)])
-    for kind, goal in {"cdmin": 0.194, "cdmean": 0.3365}.items():
-
-        def search(seed, kind=kind):
-            return gp.select_training_set(
-                geno, 100, kind, candidates=geno.lines[:400], targets=geno.lines[400:], seed=seed
-            )
-
-        search(0)  # loads the compiled loops
-        values, times = np.transpose([timed(lambda seed=seed: search(seed).value) for seed in range(10)])
-        note = f"median of 10 seeds {np.median(values):.5f}, lowest {values.min():.5f}, goal {goal}"
-        ratio(f"{kind}, 100 of 400, from genotypes", np.median(times), allowance, "2,000 dense evaluations", note)
-    for seed in range(3):
-        found = gp.optimise(cdmin, gp.Choose(400, 100), seed=seed)
-        passed = found.trace["evaluations"][found.trace["best"] > 0.1876].min()
-        print(f"plain function: past 0.1876 by {passed:,} evaluations; {found.value:.4f} after {found.evaluations:,}")
+    cdmin = textbook.criterion("cdmin", gp.kinship(geno).to_numpy().copy(), np.arange(400, 599))
+    allowance = measure(lambda: [cdmin(np.arange(0, 400, 4)) for _ in range(2000)])
+    problem = {"candidates": geno.lines[:400], "targets": geno.lines[400:]}
+    for kind, quoted in {"cdmin": 0.1876, "cdmean": 0.3363}.items():
+        runs = [measure(partial(gp.select_training_set, geno, 100, kind, seed=s, **problem), 1) for s in range(10)]
+        values = [run.result.value for run in runs]
+        note = f"median of ten seeds {np.median(values):.4f}, lowest {min(values):.4f}; TrainSel {quoted}"
+        middle = sorted(runs, key=lambda run: run.seconds)[5]
+        row(
+            f"Design by `{kind}`",
+            "100 of 400 wheat lines",
+            middle,
+            {"2,000 dense evaluations": allowance},
+            note,
+            goal=1,
+        )
+    ours = measure(lambda: gp.optimise(cdmin, gp.Choose(400, 100), generations=scale(100, 1)), 1)
+    passed = ours.result.trace.query("best > 0.1876")["evaluations"].min()
+    note = f"{ours.result.value:.4f}; past TrainSel's 0.1876 by {passed:,} evaluations"
+    row("Design by a plain function, CDmin", "100 of 400 wheat lines", ours, None, note)
 
 
 def greedy(K, size):
@@ -90,15 +110,29 @@ def soynam():
     for k in range(1, 8):
         assert order[k] == max(set(range(40)) - set(order[:k]), key=lambda line: cdmean([*order[:k], line]))
     if not (SHARED / "data/soynam").is_dir():
-        return print("absent: ../shared/data/soynam")
-    geno = gp.read_genotypes(SHARED / "data/soynam/geno.bed")
-    chosen, ours = timed(lambda: gp.select_training_set(geno, 500))
-    forward = chosen.optimum.criterion(greedy(chosen.brief.K, 500))
-    note = f"CDmean {chosen.value:.5f}; greedy {forward:.5f}; random {chosen.random_values.mean():.5f}"
-    ratio(f"cdmean, 500 of {len(geno.lines):,}, from genotypes", ours, 60, "a minute", note)
+        return absent("../shared/data/soynam")
+    geno = gp.read_genotypes(SHARED / "data/soynam/geno.bed").take(lines=slice(scale(None, 100)))
+    ours = measure(lambda: gp.select_training_set(geno, scale(500, 10)), 1)
+    chosen = ours.result
+    forward = chosen.optimum.criterion(greedy(chosen.brief.K, len(chosen.lines)))
+    note = f"{chosen.value:.4f}; greedy {forward:.4f}; random {chosen.random_values.mean():.4f}"
+    row("Design by `cdmean`", f"{len(chosen.lines)} of {len(geno.lines):,} soybean lines", ours, None, note, within=60)
+
+
+def commands():
+    """From a genotype file to the tables and the report, which holds four more short searches."""
+    with tempfile.TemporaryDirectory() as folder:
+        geno = gp.simulate(lines=scale(600, 50), markers=scale(5000, 100), envs=1).genotypes
+        gp.write_genotypes(geno, Path(folder, "geno.bed"))
+        size = scale(100, 10)
+        for more in [[], ["--envs", "3", "--total", str(2 * size)]]:
+            ours = command(*GPLIT, "design", "geno.bed", "--size", size, "--out", "out", *more, folder=folder)
+            job = " ".join(["`gplit design", *more]) + "`"
+            row(job, f"{size} of {len(geno.lines)}", ours, through="command")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", gp.DataWarning)
-    reference()
-    soynam()
+    for part in [criteria, reference, soynam, commands]:
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()

@@ -1,121 +1,199 @@
-"""The elastic net against cv.glmnet, mRMR against fast-select, and the time of a whole comparison.
+"""The eleven methods that are not samplers, each fitted, tuned and asked to predict, and `gplit compare`.
 
-    python benchmarks/methods.py [net] [mrmr] [compare] [--data DIR] [--fast-select PYTHON]
-
-`--fast-select` names a Python that has fast-select installed; by default, this one.
+Times include scaling the markers, except JanusX's and BGLR's, which get them scaled.
+Name methods on the command line to run only those.
 """
 
-import argparse
-import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
-from common import SHARED, has_r, ratio, run_r, seconds  # isort: skip
+from common import GPLIT, command, has_r, measure, python_with, row, run_r, scale  # isort: skip
 
 import numpy as np
-from traits import load
+import pandas as pd
+import textbook
+from shapes import READ_PYTHON, READ_R, shapes
+from sklearn import svm
 
 import gplit as gp
 from gplit.data.scaling import ScaledMarkers, Scaling
 from gplit.reducers.mrmr import Informative, trait_classes
-from gplit.regressors import ElasticNet
+from gplit.regressors import svr
+from gplit.regressors.catalogue import regressor
 
-TRAITS = [("rice44k", "plant_height"), ("mice", "Biochem_HDL")]
-
+RRBLUP = """
+library(rrBLUP)
+time <- cpu({
+  K <- tcrossprod(X <- scale(X))
+  fit <- mixed.solve(y, K = K)
+  predicted <- new %*% crossprod(X, solve(fit$Vu * K + diag(fit$Ve, length(y)), y - c(fit$beta)))
+})
+cat(time, predicted)
+"""
+JANUSX = """
+from janusx.pyBLUP import BLUP
+BLUP(y[:30, None], M[:50, :30].copy())
+start = time.process_time()
+predicted = BLUP(y[:, None], M).predict(new)
+print("\\n", time.process_time() - start, *predicted.ravel())
+"""
+BGLR = """
+library(BGLR)
+time <- cpu({
+  Z <- rbind(X, new); G <- tcrossprod(Z) / ncol(Z); H <- G^2 - tcrossprod(Z^2) / ncol(Z)^2
+  terms <- list(list(K = G, model = "RKHS"), list(K = H, model = "RKHS"))
+  fit <- BGLR(c(y, rep(NA, nrow(new))), ETA = terms, nIter = 600, burnIn = 200, verbose = FALSE)
+})
+cat("\\n", time, fit$yHat[-seq_along(y)])
+"""
 GLMNET = """
 suppressMessages(library(glmnet))
-y <- scan("y.txt", quiet = TRUE); fold <- scan("fold.txt", quiet = TRUE)
-X <- matrix(as.numeric(readBin("X.bin", "integer", file.size("X.bin"), size = 1)), length(y))
-train <- X[fold > 0, ]
-time <- system.time({{
-  fits <- lapply(c({mixes}), function(mix) cv.glmnet(train, y[fold > 0], alpha = mix, foldid = fold[fold > 0]))
-}})[["elapsed"]]
+fold <- scan("fold.txt", quiet = TRUE) + 1
+time <- cpu(fits <- lapply(c(0.01, 0.1, 0.9), function(mix) cv.glmnet(X, y, alpha = mix, foldid = fold)))
 best <- fits[[which.min(sapply(fits, function(fit) min(fit$cvm)))]]
-cat(time, predict(best, X[fold == 0, ], s = "lambda.min"), "\\n")
+cat(time, predict(best, new, s = "lambda.min"))
 """
-
 FAST_SELECT = """
-import time, numpy as np
+import sys, time, numpy as np
 from fast_select import mRMR
-X, y = np.load("X.npy"), np.load("y.npy")
+X, y = np.load("classes.npy"), np.load("trait.npy")
 mRMR(n_features_to_select=2, backend="cpu").fit(X[:, :20].copy(), y)  # compiles
-start = time.perf_counter()
-chosen = mRMR(n_features_to_select=500, backend="cpu").fit(X, y).top_features_
-print(time.perf_counter() - start, *chosen)
+start = time.process_time()
+chosen = mRMR(n_features_to_select=int(sys.argv[1]), backend="cpu").fit(X, y).top_features_
+print(time.process_time() - start, *chosen)
+"""
+RRBLUP_FOLDS = """
+library(rrBLUP)
+X <- scale(as.matrix(read.csv("geno.csv", row.names = 1))); G <- tcrossprod(X)
+y <- read.csv("pheno.csv", row.names = 1)[rownames(X), 1]
+fold <- read.csv("out/predictions.csv", row.names = "line")[rownames(X), "fold"]
+predicted <- y
+for (k in unique(fold)) predicted[fold == k] <- mixed.solve(ifelse(fold == k, NA, y), K = G)$u[fold == k]
+cat(cor(y, predicted)^2)
 """
 
 
-def lines(data, name, trait):
-    trial = load(data / name, trait, None)
-    return np.asfortranarray(trial.genotypes.calls[trial.line_index]), trial.y
+def inner_folds(data):
+    """The folds in which gplit's methods tune by default."""
+    return np.random.default_rng(0).permutation(len(data.y)) % 5
 
 
-def race_net(calls, y, name, mixes, folds):
-    """Tune and fit on four fifths of the lines, with the same mixes and inner folds, and score on the rest."""
-    test, model = np.random.default_rng(1).permutation(len(y)) % 5 == 0, ElasticNet(mixes, folds)
-    train = np.asfortranarray(calls[~test])
-    ours = seconds(lambda: model.fit(train, y[~test]), 2)
-    fold = np.zeros(len(y), int)
-    fold[~test] = np.random.default_rng(0).permutation(len(train)) % folds + 1
-    with tempfile.TemporaryDirectory() as folder:
-        calls.T.tofile(f"{folder}/X.bin")
-        np.savetxt(f"{folder}/y.txt", y)
-        np.savetxt(f"{folder}/fold.txt", fold)
-        theirs, *predicted = run_r(GLMNET.format(mixes=", ".join(map(str, mixes))), folder)
-    r2 = np.corrcoef([y[test], model.predict(calls[test]), predicted])[0, 1:] ** 2
-    job = f"net, {name}, mix {'/'.join(map(str, mixes))}, {folds} folds"
-    ratio(job, ours, theirs, "cv.glmnet", f"held-out r² {r2[0]:.3f} against {r2[1]:.3f}")
+def in_r(code, package, folder):
+    """Seconds and predictions, or None."""
+    if has_r(package):
+        taken, *predicted = run_r(READ_R + code, folder)
+        return taken, predicted
 
 
-def net(options):
-    for name, trait in TRAITS if has_r("glmnet") else []:
-        race_net(*lines(options.data, name, trait), name, ElasticNet().mixes, 5)
-        race_net(*lines(options.data, name, trait), name, (0.5,), 10)
+def in_python(code, module, folder, *words):
+    if python := python_with(module):
+        printed = command(python, "-c", code, *words, folder=folder).result
+        taken, *values = map(float, printed.splitlines()[-1].split())
+        return taken, values
 
 
-def choose_500(calls, y):
-    return Informative(ScaledMarkers(calls, Scaling.learn(calls)), np.arange(len(y)), y).markers(500)
+def in_numpy(method, data, *more):
+    cost = measure(lambda: method(*data.scaled(), data.y, *more), patience=1)
+    return cost.seconds, cost.result
 
 
-def race_mrmr(calls, y, name, python):
-    for size in [4000, 8000, 16000, 32000]:
-        if size <= calls.shape[1]:
-            taken = seconds(lambda size=size: choose_500(calls[:, :size], y))
-            print(f"mRMR, {name}, 500 of {size:,} markers: {1e6 * taken / size:.1f} µs a marker")
-    calls = np.asfortranarray(calls[:, np.linspace(0, calls.shape[1] - 1, 4000).astype(int)])
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/X.npy", np.ascontiguousarray(calls))
-        np.save(f"{folder}/y.npy", trait_classes(y))
-        peer = subprocess.run([python, "-c", FAST_SELECT], cwd=folder, capture_output=True, text=True)
-    if peer.returncode:
-        print(f"absent: fast-select in {python} ({peer.stderr.splitlines()[-1]})", file=sys.stderr)
-        return
-    theirs, *chosen = map(float, peer.stdout.split())
-    same = f"{len(set(chosen) & set(choose_500(calls, y)))} of the 500 are the same"
-    ratio(f"mRMR, {name}, 500 of 4,000", seconds(lambda: choose_500(calls, y)), theirs, "fast-select", same)
+def fitted(method, data):
+    regressor(method).fit(np.asfortranarray(data.X[:40, :60]), data.y[:40])  # loads the compiled loops
+    return measure(lambda: regressor(method).fit(data.X, data.y).predict(data.new), patience=1)
 
 
-def mrmr(options):
-    for name, trait in TRAITS:
-        race_mrmr(*lines(options.data, name, trait), name, options.fast_select)
+def race(method, data, peers, **goal):
+    ours, ran = fitted(method, data), {name: found for name, found in peers.items() if found}
+    agreement = data.agreement(ours.result, min(ran.values(), key=lambda found: found[0])[1]) if ran else ""
+    row(f"`{method}`", data.label, ours, {name: found and found[0] for name, found in peers.items()}, agreement, **goal)
 
 
-def compare(options):
-    trial = load(options.data / "rice44k", "pericarp_color", None)
-    results = []
-    taken = seconds(lambda: results.append(gp.compare(trial, jobs=2)), 1)
-    print(results[0].scores[["method", "r2", "seconds"]].round(3), *results[0].notes, sep="\n")
-    print(f"All seventeen methods on rice44k pericarp_color, two workers: {taken:.0f} s")
+def support_vectors(method, data):
+    """Against the calls to LIBSVM that its tuning makes, and the products of the markers that all kernels need."""
+    X, new = data.scaled()
+    fit, seconds = svm.SVR.fit, [measure(lambda: (X @ X.T, new @ X.T)).seconds]
+
+    def timed(machine, K, y):
+        seconds.append(measure(lambda: fit(machine, K, y), 1).seconds)
+        return machine
+
+    with mock.patch.object(svr.svm.SVR, "fit", timed):
+        model = regressor(method).fit(data.X, data.y)
+    kernel = model.kernel.replace("radial", "rbf")
+    settings = {"C": model.C_, "epsilon": model.epsilon_, "gamma": model.gamma_, "coef0": float(kernel == "poly")}
+    root = np.sqrt(X.shape[1])
+    predicted = svm.SVR(kernel=kernel, **settings).fit(X / root, data.y).predict(new / root)
+    race(method, data, {f"XX′ and the {len(seconds) - 1} LIBSVM fits alone": (sum(seconds), predicted)}, bare=True)
+
+
+def mrmr(data, folder):
+    """fast-select makes a markers × markers table, so it is run on 4,000 at most, and its time is scaled from there."""
+    calls = np.asfortranarray(data.X[:, :: -(-data.X.shape[1] // 4000)])
+    (n, p), size = calls.shape, calls.shape[1] // 8
+    np.save(Path(folder, "classes.npy"), np.ascontiguousarray(np.rint(calls), np.int8))
+    np.save(Path(folder, "trait.npy"), trait_classes(data.y))
+    theirs, chosen = in_python(FAST_SELECT, "fast_select", folder, size) or (None, [])
+    ours = measure(lambda: Informative(ScaledMarkers(calls, Scaling.learn(calls)), np.arange(n), data.y).markers(size))
+    same = f"{len(set(chosen) & set(ours.result))} of the {size} are the same" if theirs else ""
+    row(f"mRMR's choice of {size}", data._replace(X=calls).label, ours, {"fast-select": theirs}, same, goal=100)
+    peer = "fast-select's one choice × 10" + ", scaled by markers²" * (p < data.X.shape[1])
+    theirs = theirs and 10 * theirs * (data.X.shape[1] / p) ** 2
+    row("`mrmr`", data.label, fitted("mrmr", data), {peer: theirs}, "as above")
+
+
+def races(data, folder):
+    data.write(folder)
+    np.savetxt(Path(folder, "fold.txt"), fold := inner_folds(data))
+    peers = {
+        "rrblup": lambda: {
+            "rrBLUP": in_r(RRBLUP, "rrBLUP", folder),
+            "JanusX": in_python(READ_PYTHON + JANUSX, "janusx", folder),
+        },
+        "epistasis": lambda: {"BGLR, 600 iterations": in_r(BGLR, "BGLR", folder)},
+        "elastic_net": lambda: {"cv.glmnet": in_r(GLMNET, "glmnet", folder)},
+        "foba": lambda: {"our textbook NumPy": in_numpy(textbook.foba, data, fold)},
+        "pca_foba": lambda: {"our textbook NumPy": in_numpy(textbook.pca_foba, data, fold)},
+        "isis": lambda: {"our textbook NumPy": in_numpy(textbook.isis, data)},
+    }
+    return (
+        {method: lambda method=method: race(method, data, peers[method]()) for method in peers}
+        | {"mrmr": partial(mrmr, data, folder)}
+        | {f"svr_{kernel}": partial(support_vectors, f"svr_{kernel}", data) for kernel in svr.KERNELS}
+    )
+
+
+def comparisons(folder):
+    """Ten folds from files, start-up and report included."""
+
+    def compare(lines, markers, *words):
+        simulated = gp.simulate(lines=lines, markers=markers, envs=1)
+        geno = gp.clean(simulated.genotypes)
+        gp.write_genotypes(geno, Path(folder, "geno.csv"))
+        simulated.phenotypes[["line", "y"]].to_csv(Path(folder, "pheno.csv"), index=False)
+        cost = command(*GPLIT, "compare", "geno.csv", "pheno.csv", "--out", "out", "--jobs", 1, *words, folder=folder)
+        return "{:,} × {:,}".format(*geno.shape), cost, pd.read_csv(Path(folder, "out/scores.csv"))["r2"]
+
+    label, ours, r2 = compare(scale(1200, 60), scale(5000, 100), "--methods", "rrblup")
+    theirs, agreement = None, ""
+    if has_r("rrBLUP"):
+        theirs = command("Rscript", "-e", RRBLUP_FOLDS.strip().replace("\n", "; "), folder=folder)
+        agreement = f"r² {r2[0]:.3f} against {float(theirs.result):.3f}"
+    row("`gplit compare --methods rrblup`", label, ours, {"R and rrBLUP": theirs}, agreement, through="command")
+    label, ours, r2 = compare(scale(200, 40), scale(1000, 60), "--folds", scale(10, 2))
+    row("`gplit compare`, all seventeen", label, ours, None, f"{r2.count()} methods scored", through="command")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=["net", "mrmr", "compare"])
-    parser.add_argument("--data", type=Path, default=SHARED / "data")
-    parser.add_argument("--fast-select", default=sys.executable)
-    options = parser.parse_args()
     warnings.simplefilter("ignore", gp.DataWarning)
-    for part in options.parts:
-        {"net": net, "mrmr": mrmr, "compare": compare}[part](options)
+    wanted = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        for data in shapes():
+            for method, run in races(data, folder).items():
+                if method in (wanted or [method]):
+                    run()
+        if "compare" in (wanted or ["compare"]):
+            comparisons(folder)

@@ -1,104 +1,100 @@
-"""Time an iteration of each Gibbs sampler against BGLR and JanusX, on one thread.
+"""An iteration of each Gibbs sampler against BGLR and JanusX, and the sweep against the machine's limits.
 
-Run `python benchmarks/samplers.py`. BGLR needs Rscript on the PATH. JanusX needs its `jx` command on the PATH, and is
-run by the Python beside that command.
-
-Our figure is a whole fit of 1,500 iterations, set-up and diagnostics included, divided by its chains and iterations.
-A peer's is the difference between a long and a short run, so it pays for no set-up. Times are processor seconds.
+Our time is a whole fit of 1,500 iterations, set-up and diagnostics included, divided by its two chains and their
+iterations. A peer's is the difference between a long and a short run, so it pays for no set-up. JanusX has no lasso.
 """
 
-import os
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
 import warnings
-from pathlib import Path
+from functools import partial
 
-from common import SHARED, has_r, ratio, run_r  # isort: skip
+from common import command, has_r, measure, python_with, row, run_r, scale  # isort: skip
 
 import numpy as np
-import pandas as pd
+from shapes import READ_PYTHON, READ_R, shape, shapes
 
 import gplit as gp
-from gplit.data.scaling import ScaledMarkers
+from gplit.data.scaling import ScaledMarkers, Scaling
 from gplit.regressors.catalogue import regressor
+from gplit.regressors.sweep import aligned, pack, prepare, sweep
 
-TRAITS = {"mice": ["Obesity_BMI"], "rice44k": ["protein_content", "pericarp_color"]}
 METHODS = ["bayes_a", "bayes_b", "bayes_cpi", "bayes_lasso"]
-SHORT, LONG = 10, 160
+SHORT, ITERATIONS = 10, scale(1500, 60)
 
 BGLR = """
 library(BGLR)
-y <- readBin("y.bin", "double", {n}); X <- matrix(readBin("X.bin", "double", {n} * {p}), {n})
 terms <- list(list(model = "BayesA"), list(model = "BayesB", probIn = 0.05, counts = 1e8),
               list(model = "BayesC"), list(model = "BL"))
-run <- function(term, iterations) system.time(
-  BGLR(y, ETA = list(c(list(X = X), term)), nIter = iterations, burnIn = 5, verbose = FALSE))[["user.self"]]
+run <- function(term, iterations) {{
+  time <- cpu(fit <- BGLR(y, ETA = list(c(list(X = X), term)), nIter = iterations, burnIn = iterations %/% 3,
+                          thin = 1, verbose = FALSE))
+  c(time, new %*% fit$ETA[[1]]$b)
+}}
 invisible(run(terms[[1]], {short}))
-cat("\\n", sapply(terms, function(term) run(term, {long}) - run(term, {short})))
+found <- sapply(terms, function(term) run(term, {long}) - c(run(term, {short})[1], rep(0, nrow(new))))
+cat("\\n", found)
 """
 
 JANUSX = """
-import time, numpy as np
 from janusx.pyBLUP.bayes import BayesA, BayesB, BayesCpi
-y, M = np.fromfile("y.bin"), np.fromfile("X.bin").reshape({p}, {n})
 def run(method, iterations, **prior):
     start = time.process_time()
-    method(y, M, n_iter=iterations, burnin=5, seed=1, **prior)
-    return time.process_time() - start
+    effects = method(y, M, n_iter=iterations, burnin=iterations // 3, seed=1, **prior)[0]
+    return time.process_time() - start, effects.ravel() @ new
 run(BayesA, {short})
 for method, prior in [(BayesA, dict()), (BayesB, dict(prob_in=0.05, counts=1e8)), (BayesCpi, dict())]:
-    print(run(method, {long}, **prior) - run(method, {short}, **prior))
+    taken, predicted = run(method, {long}, **prior)
+    print(taken - run(method, {short}, **prior)[0], *predicted)
 """
 
 
-def janusx_python():
-    """The Python that has JanusX; if there is none, say so."""
-    if command := shutil.which("jx"):
-        return shutil.which("python", path=Path(command).resolve().parent)
-    print("absent: JanusX's jx is not on the PATH", file=sys.stderr)
-
-
-def peers(geno, y, with_r, python):
-    """Seconds per iteration of each peer, by method. JanusX has no Bayesian lasso."""
-    times = {}
-    sizes = {"n": geno.shape[0], "p": geno.shape[1], "short": SHORT, "long": LONG}
+def peers(data, long):
+    """For each peer, a row for each method that it has: seconds for `long` − SHORT iterations, then predictions."""
+    found = {"BGLR": [], "JanusX": []}
     with tempfile.TemporaryDirectory() as folder:
-        ScaledMarkers.of(geno).columns().T.tofile(Path(folder, "X.bin"))
-        y.to_numpy(float).tofile(Path(folder, "y.bin"))
-        if with_r:
-            times["BGLR"] = dict(zip(METHODS, run_r(BGLR.format(**sizes), folder)))
-        if python:
-            one_thread = os.environ | {"RAYON_NUM_THREADS": "1"}
-            printed = subprocess.check_output([python, "-c", JANUSX.format(**sizes)], cwd=folder, env=one_thread)
-            times["JanusX"] = dict(zip(METHODS, map(float, printed.split())))
-    return pd.DataFrame(times, index=METHODS) / (LONG - SHORT)
+        data.write(folder)
+        if has_r("BGLR"):
+            found["BGLR"] = run_r(READ_R + BGLR.format(short=SHORT, long=long), folder)
+        if python := python_with("janusx"):
+            code = READ_PYTHON + JANUSX.format(short=SHORT, long=long)
+            found["JanusX"] = command(python, "-c", code, folder=folder).result.split()
+    return {peer: dict(zip(METHODS, np.array(v, float).reshape(-1, len(data.new) + 1))) for peer, v in found.items()}
 
 
-def main():
-    warnings.simplefilter("ignore", gp.DataWarning)  # R-hat is printed beside each time
-    if not (SHARED / "data").is_dir():
-        sys.exit("absent: the real data sets in ../shared")
-    with_r, python = has_r("BGLR"), janusx_python()
-    for name, traits in TRAITS.items():
-        folder = SHARED / "data" / name
-        everyone = gp.read_genotypes(folder / "geno.bed")
-        for trait in traits:
-            y = pd.read_csv(folder / "pheno.csv", dtype={"line": str}, index_col="line")[trait].dropna()
-            geno = gp.clean(everyone.select(lines=y.index))
-            theirs = peers(geno, y, with_r, python)
-            for method in METHODS:
-                regressor(method, n_iter=300, burn_in=200, progress=False).fit(geno.take(markers=slice(500)), y)
-                start = time.process_time()
-                model = regressor(method, n_iter=1500, progress=False).fit(geno, y)
-                ours = (time.process_time() - start) / (model.n_chains * model.n_iter)
-                known = theirs.loc[method].dropna()
-                peer, time_taken = (known.idxmin(), known.min()) if len(known) else ("no peer", np.nan)
-                others = "".join(f"; {other} {known[other]:.4g} s" for other in known.index if other != peer)
-                ratio(f"{name} {trait} {method}", ours, time_taken, peer, f"R-hat {model.rhat_:.3f}{others}")
+def race(data):
+    long = int(np.clip(scale(1e9, 1e6) / data.X.size, 150, 1500))
+    theirs = peers(data, long)
+    for method in METHODS:
+        regressor(method, n_iter=300, burn_in=200).fit(data.X[:, :60], data.X[:, 0] + data.y)  # loads the loops
+        ours = measure(partial(regressor(method, n_iter=ITERATIONS, progress=False).fit, data.X, data.y), patience=1)
+        ran = {f"{peer}, {long:,} iterations": found[method] for peer, found in theirs.items() if method in found}
+        times = {peer: found[0] * ITERATIONS / (long - SHORT) for peer, found in ran.items()} or dict.fromkeys(theirs)
+        agreement = data.agreement(ours.result.predict(data.new), ran[min(times, key=times.get)][1:]) if ran else ""
+        job = f"`{method}`, {ITERATIONS:,} iterations of a chain"
+        row(job, data.label, ours.per(ours.result.n_chains), times, agreement, goal=5)
+
+
+def limits(data):
+    """A sweep of two dense chains reads each call once, and makes four multiply-adds with it: two in each chain."""
+    markers, (n, p) = pack(ScaledMarkers(data.X, Scaling.learn(data.X))), data.X.shape
+    rows, columns = markers.codes.shape
+    rules, effects, evidence, residuals = aligned(6, rows), aligned(2, rows), aligned(2, rows), aligned(2, columns)
+    residuals[:, :n] = data.y
+    for chain in range(2):
+        prepare(chain, np.full(p, 0.5 / p, np.float32), 1.0, 0.5, n - 1.0, rules[3 * chain : 3 * chain + 3])
+    ours = measure(lambda: sweep(*markers, n - 1.0, rules, effects, residuals, evidence, False), 50)
+    square = np.ones((1024, 1024), np.float32)
+    arithmetic = measure(lambda: square @ square, 10).seconds * 4 * n * p / 1024**3
+    reading = measure(markers.codes.view(np.uint64).max, 50).seconds
+    shares = (
+        f"{8 * n * p / ours.seconds / 1e9:.0f} GFLOPS, {arithmetic / ours.seconds:.0%} of sgemm's rate; "
+        f"{n * p / ours.seconds / 1e9:.0f} GB/s, {reading / ours.seconds:.0%} of the rate of reading the calls"
+    )
+    row("One Gibbs sweep of two chains", data.label, ours, None, shares)
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", gp.DataWarning)
+    for data in shapes():
+        race(data)
+    limits(shape(scale(2000, 40), scale(20_000, 300)))

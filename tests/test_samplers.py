@@ -1,6 +1,7 @@
 """The Gibbs samplers: exact posteriors, BGLR's predictions, and what users do to them."""
 
 import _thread
+import itertools
 import os
 import re
 import subprocess
@@ -19,10 +20,11 @@ from tqdm import tqdm
 import gplit as gp
 from gplit.data.genotypes import compact
 from gplit.data.scaling import ScaledMarkers, Scaling
-from gplit.regressors import gibbs, jumps, priors
+from gplit.regressors import gibbs, jumps, priors, swaps
 from gplit.regressors.base import Training
 from gplit.regressors.bayes import BayesA, BayesB, BayesCPi, BayesLasso
 from gplit.regressors.catalogue import regressor
+from gplit.regressors.sweep import pack
 
 KINDS = [BayesA, BayesB, BayesCPi, BayesLasso]
 
@@ -89,6 +91,43 @@ def test_jumps_leave_the_posterior_exact(kind, prior, few, monkeypatch):
     model = kind(n_iter=5000, burn_in=200, h2=0.1, **prior)
     assert_exact(model, *linked(60, 5, gene=2.5), within=0.015, h2=0.1, **prior)
     assert np.mean(taken) > 0.05
+
+
+def test_leaps_leave_the_posterior_exact(monkeypatch):
+    monkeypatch.setattr(gibbs, "_LEAP_EVERY", 1)
+    assert_exact(BayesCPi(n_iter=10_000, burn_in=100), *linked(40, 18, gene=1), within=0.025, size=60_000)
+
+
+@pytest.mark.parametrize("most", [2, 128])
+def test_swaps_visit_each_set_as_often_as_its_posterior_says(most, monkeypatch):
+    monkeypatch.setattr(swaps, "SWAPS", 4)
+    monkeypatch.setattr(swaps, "MOST_HELD", most)
+    X, y = linked(30, 4, gene=1)
+    prior = priors.Common(30, 4, 0.5, 0.5, np.random.default_rng(0))
+    sets, v = np.array(list(itertools.product([0, 1], repeat=4))), prior.variances[0]
+    V = prior.error * np.eye(30) + v * (X * sets[:, None]) @ X.T
+    alpha = np.linalg.solve(V, y[:, None])[..., 0]
+    exact = np.exp(-(np.linalg.slogdet(V)[1] + alpha @ y) / 2) * (prior.share / (1 - prior.share)) ** sets.sum(axis=1)
+    exact *= sets.sum(axis=1) <= most
+
+    move = swaps.Swaps(pack(ScaledMarkers(X, Scaling(np.ones(4), np.zeros(4), np.ones(4)))), y, 4)
+    effects, draws = np.zeros(4, np.float32), np.zeros((3000, 4))
+    for draw in draws:
+        move.offer(swaps.EVERY - 1, prior, effects, np.zeros(30))
+        draw[:] = effects
+    np.testing.assert_allclose(
+        np.bincount((draws != 0) @ [8, 4, 2, 1], minlength=16) / 3000, exact / exact.sum(), atol=0.025
+    )
+    np.testing.assert_allclose(draws.mean(axis=0), exact @ (v * sets * (alpha @ X)) / exact.sum(), atol=0.025)
+
+
+def test_share_among_thousands_of_markers_is_found_from_far_away():
+    X, y = simulated(400, 4000)
+    model = BayesCPi(n_iter=1500).fit(X, y + X[:, :8].sum(axis=1))
+    share = model.chains_.diagnostics.set_index("quantity").loc["share"]
+    assert share["mean"] < 0.01 and share["rhat"] < 1.05 and model.inclusion_[:8].min() > 0.9
+    flat = BayesCPi(n_iter=1500).fit(X[:40], y[:40]).chains_.diagnostics.set_index("quantity").loc["share"]
+    np.testing.assert_allclose(flat[["mean", "sd"]].astype(float), [0.5, 12**-0.5], atol=0.1)  # still uniform
 
 
 @pytest.mark.parametrize("method", ["bayes_a", "bayes_b", "bayes_cpi", "bayes_lasso"])
@@ -239,6 +278,12 @@ def test_fold_of_a_pool_equals_a_fit_to_its_lines(ploidy, fractional):
     predicted = fold.predict(BayesA(n_iter=300).learn(fold), np.arange(40, 60))
     np.testing.assert_allclose(predicted, alone.predict(X[40:]), atol=1e-4)
     assert alone.coef_[7] == alone.inclusion_[7] == 0 and alone.coef_.argmax() == 0
+
+
+def test_chains_too_stuck_to_agree_by_the_last_doubling_stop_early(monkeypatch):
+    monkeypatch.setattr("gplit.regressors.convergence.effective_size", lambda draws: np.full(draws.shape[2], 3.0))
+    with pytest.warns(gp.DataWarning, match="2 chains of 6,000 iterations have not converged"):
+        BayesA().fit(*simulated(20, 10))
 
 
 def test_default_chains_run_on_until_they_agree(monkeypatch):

@@ -56,6 +56,23 @@ class Training:
         """Some of the training lines, by position or mask."""
         return Training(self.pool, self.rows[lines], self.y[lines])
 
+    def rescaled(self, markers: slice | np.ndarray = slice(None)) -> ScaledMarkers:
+        """These markers of the training lines, scaled by those lines alone."""
+        if self.own_scale:
+            return ScaledMarkers(self.X.calls[:, markers], self.X.scaling[markers])
+        calls = np.asfortranarray(self.pool.left.calls[:, markers][self.rows])
+        return ScaledMarkers(calls, Scaling.learn(calls))
+
+    def carried_back(self, mean: float, markers: np.ndarray, effects: np.ndarray, scaling: Scaling) -> Predictor:
+        """The rule on the pool's scale, from the `effects` of some `markers` that had a `scaling` of their own."""
+        per_copy, given, rule = (
+            effects * scaling.slope,
+            self.pool.left.scaling[markers],
+            np.zeros(self.pool.left.shape[1]),
+        )
+        rule[markers] = per_copy / np.where(given.slope != 0, given.slope, np.inf)
+        return Predictor(float(mean + per_copy @ (given.mean - scaling.mean)), rule)
+
     def split(self, folds: int, random_state: Any) -> np.ndarray:
         """An inner fold, from 0 up, for each training line. With few lines, each is a fold of its own."""
         return np.random.default_rng(random_state).permutation(len(self.y)) % whole(folds, "folds", 2)

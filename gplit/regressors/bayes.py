@@ -14,9 +14,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..data.errors import InputError, count, tell, whole
-from ..data.scaling import ScaledMarkers, Scaling
 from .base import Regressor, Training
-from .convergence import Chains
+from .convergence import FEWEST_DRAWS, Chains
 from .gibbs import sample
 from .predictors import Predictor
 from .priors import Common, Laplace, Prior, Student
@@ -72,21 +71,19 @@ class Sampler(Regressor):
     def _learn(self, training: Training) -> Predictor:
         lengths, burn_in, chains = self._lengths()
         _check_fraction(self.h2, "h2", 0.999)
-        X = given = training.X
-        if given is not training.pool.left:
-            X = ScaledMarkers(given.calls, Scaling.learn(given.calls))
+        X = training.rescaled()
         (n, p), used = X.shape, np.flatnonzero(X.varies)
         if not len(used):
             raise InputError("No marker varies among the training lines. Check the genotypes.")
         seeds = np.random.default_rng(self.random_state).integers(2**63, size=chains)
         priors = [self._prior(n, len(used), (k + 0.5) / chains, np.random.default_rng(s)) for k, s in enumerate(seeds)]
         label = type(self).__name__ if self.progress else None
-        for draws in sample(pack(X), training.y, priors, lengths, burn_in, label):
+        for length, draws in zip(lengths, sample(pack(X), training.y, priors, lengths, burn_in, label)):
             traces = {
                 name: trace * (self.unit_**2 if "variance" in name else 1) for name, trace in draws.traces.items()
             }
             self.chains_ = Chains.of(traces, draws.genetic, burn_in)
-            if self.chains_.converged:
+            if self.chains_.converged or self.chains_.ess * (lengths[-1] - burn_in) / (length - burn_in) < FEWEST_DRAWS:
                 break
         self.chains_.lines[["mean", "sd"]] *= self.unit_
         self.rhat_, self.ess_, self.choice_ = self.chains_.rhat, self.chains_.ess, self.chains_.summary()
@@ -96,11 +93,9 @@ class Sampler(Regressor):
         if not self.chains_.converged:
             tell(f"{type(self).__name__}: {self.chains_.summary()}")
 
-        effects, self.inclusion_ = np.zeros((2, p))
+        self.inclusion_ = np.zeros(p)
         self.inclusion_[used] = draws.inclusion
-        per_copy = draws.effects * X.scaling.slope[used]
-        effects[used] = per_copy / given.scaling.slope[used]
-        return Predictor(float(per_copy @ (given.scaling.mean - X.scaling.mean)[used]), effects)
+        return training.carried_back(0.0, used, draws.effects, X.scaling[used])
 
     def _lengths(self) -> tuple[list[int], int, int]:
         lengths = [1500 * 2**k for k in range(6)] if self.n_iter is None else [whole(self.n_iter, "n_iter", 5)]

@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 
 from ..data.errors import count, whole
+from ..data.resources import require_memory
 from ..data.scaling import ScaledMarkers, Scaling
 from .base import Regressor, Training
 from .predictors import Pairs, Predictor
@@ -98,15 +99,13 @@ def components(pool: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues, the largest first, and unit eigenvectors of the pool's centred kinship. They are computed once."""
     if "U" not in pool.known:
         n, p = pool.left.shape
-        if p < n:
-            X = pool.left.columns()
-            U, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
-            values = singular**2 / pool.p
-        else:
-            G = pool.G
-            values, U = np.linalg.eigh(G - G.mean(axis=0) - G.mean(axis=1)[:, None] + G.mean())
+        require_memory(48 * n * min(n, p), f"The principal components of {count(n, 'line')}", "Use fewer lines.")
+        X = Centred(pool.left, np.arange(n)).columns(np.arange(p)) if p < n else None
+        values, U = np.linalg.eigh(pool.centred if X is None else X.T @ X / pool.p)
         order = leaders(np.where(values > 1e-9 * values.max(), values, 0), n)
-        pool.known.update(eigenvalues=values[order], U=np.asfortranarray(U[:, order]))
+        values, U = values[order], U[:, order]
+        U = U if X is None else ((U / np.sqrt(values * pool.p)).T @ X.T).T
+        pool.known.update(eigenvalues=values, U=np.asfortranarray(U))
     return pool.known["eigenvalues"], pool.known["U"]
 
 

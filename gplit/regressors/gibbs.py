@@ -18,25 +18,33 @@ from tqdm import tqdm
 from ..data.resources import one_thread, require_memory
 from .jumps import MOST_LINES, Jumps
 from .lanes import kernel
-from .priors import Prior, Student
+from .priors import Common, Prior, Student
+from .swaps import Swaps
 from .sweep import Packed, aligned, genetic_values, prepare, sweep
 
 # %% ../../nbs/05_regressors/27_gibbs.ipynb #5f909683
-_MOST_DRIFT = 250
+_MOST_DRIFT, _LEAP_EVERY = 250, 4
 
 
 def iterate(
-    markers: Packed, y: np.ndarray, priors: Sequence[Prior], jumps: Jumps | None
+    markers: Packed, y: np.ndarray, priors: Sequence[Prior], move: Jumps | Swaps | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the effects and genetic values of one or two chains, a row each, after every iteration. `y` is centred."""
     (rows, columns), n, p = markers.codes.shape, len(y), priors[0].p
-    rules, effects, residuals = aligned(6, rows), aligned(2, rows), aligned(2, columns)
+    rules, effects, evidence, residuals = aligned(6, rows), aligned(2, rows), aligned(2, rows), aligned(2, columns)
     genetic, drift = np.zeros((len(priors), n)), [0.0, 0.0]
     for iteration in itertools.count():
+        leaping = [prior for prior in priors if isinstance(prior, Common) and (iteration + 1) % _LEAP_EVERY == 0]
+        before = [effects[chain].copy() for chain in range(len(leaping))]
+        for leaper in leaping:
+            leaper.leap()
         for chain, prior in enumerate(priors):
             residuals[chain, :n] = y - genetic[chain]
             prepare(prior.key(), prior.variances, prior.share, prior.error, n - 1.0, rules[3 * chain : 3 * chain + 3])
-        sweep(*markers, n - 1.0, rules, effects, residuals)
+        sweep(*markers, n - 1.0, rules, effects, residuals, evidence, bool(leaping) and priors[0].rng.random() < 0.5)
+        for chain, leaper in enumerate(leaping):
+            if not leaper.land(evidence[chain, :p]):
+                effects[chain], residuals[chain, :n] = before[chain], y - genetic[chain]
         for chain, prior in enumerate(priors):
             g, beta = genetic[chain], effects[chain, :p]
             drift[chain] += 1
@@ -51,8 +59,8 @@ def iterate(
                     beta *= factor
                     g *= factor
                     drift[chain] *= factor
-            if jumps:
-                jumps.offer(iteration, prior, beta, g)
+            if move:
+                move.offer(iteration, prior, beta, g)
             residual = y - g
             squares = float(residual @ residual)
             if not math.isfinite(squares):
@@ -114,7 +122,8 @@ def sample(
     sums, counts, spacing = np.zeros(p), np.zeros(p, dtype=np.uint32), 1
     can_jump = isinstance(priors[0], Student) and n <= MOST_LINES and burn_in >= _BURN_IN_TO_JUMP
     jumps = Jumps(markers, y, priors[0], burn_in) if can_jump else None
-    pairs = [iterate(markers, y, priors[first : first + 2], jumps) for first in range(0, chains, 2)]
+    move = Swaps(markers, y, p) if isinstance(priors[0], Common) else jumps
+    pairs = [iterate(markers, y, priors[first : first + 2], move) for first in range(0, chains, 2)]
     layout = "{desc} iteration {n:,} of {total:,} |{bar:30}| {elapsed} gone, {remaining} to go"
     for start, stop in itertools.pairwise([0, *lengths]):
         shown = {"desc": label, "disable": label is None, "initial": start, "total": stop, "bar_format": layout}

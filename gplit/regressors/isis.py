@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.errors import count, whole
 from .base import Regressor, Training
-from .blup import ridge
+from .blup import require_ridge, ridge
 from .predictors import Predictor
 from .tuning import Centred, leaders
 
@@ -32,14 +32,16 @@ class ISIS(Regressor):
         self.size, self.rounds = size, rounds
 
     def _learn(self, training: Training) -> Predictor:
+        size, rounds = whole(self.size, "size"), whole(self.rounds, "rounds")
+        require_ridge(len(training.y), min(size * rounds, training.pool.p))
         X, kept = Centred.of(training), np.zeros(0, np.intp)
         mean, effects, residuals = 0.0, np.zeros(0), training.y
-        for _ in range(whole(self.rounds, "rounds")):
+        for _ in range(rounds):
             closeness = X.closeness(residuals)
             closeness[kept] = 0
             if not closeness.any():
                 break
-            kept = np.append(kept, leaders(closeness, whole(self.size, "size")))
+            kept = np.append(kept, leaders(closeness, size))
             mean, effects, residuals = ridge(X.columns(kept), training.y)
         self.choice_ = count(len(kept), "marker")
         return X.predictor(mean, kept, effects)

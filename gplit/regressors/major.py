@@ -60,9 +60,9 @@ class MajorGenes(Regressor):
         return pool.G
 
     def _learn(self, training: Training) -> Predictor:
-        X, G, p = Centred.of(training), training.pairs.G, training.pool.p
+        X, p = Centred.of(training), training.pool.p
         # Taking 1 more off every entry gives the mean the eigenvalue −n, so that it comes first and can be left out.
-        values, U = np.linalg.eigh(G - G.mean(axis=0) - G.mean(axis=1)[:, None] + G.mean() - 1)
+        values, U = np.linalg.eigh(training.pairs.centred - 1)
         values, U = np.maximum(values[1:], 0), U[:, 1:]
         y = residuals = training.y @ U
         kept, Z = np.zeros(0, np.intp), np.zeros((0, len(y)))

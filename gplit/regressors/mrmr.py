@@ -11,10 +11,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..data.errors import InputError, count, whole
-from ..data.scaling import ScaledMarkers, Scaling
 from ..reducers.mrmr import Informative
 from .base import Regressor, Training
-from .blup import ridge
+from .blup import require_ridge, ridge
 from .predictors import Predictor
 from .tuning import Centred, tune
 
@@ -51,11 +50,15 @@ class MRMR(Regressor):
         if not sizes:
             raise InputError("sizes is empty. Give at least one number of markers.")
 
+        require_ridge(len(training.y), sizes[-1])
+        searched = max((size for size in sizes if size < usable), default=1)  # all the markers need no order
+
         def path(inner: Training, rows: np.ndarray) -> Iterator[np.ndarray]:
-            Z, order = Centred.of(inner), Informative(pool, inner.rows, inner.y).markers(sizes[-1])
+            Z, order = Centred.of(inner), Informative(pool, inner.rows, inner.y).markers(searched)
             for size in sizes:
-                mean, effects, _ = ridge(Z.columns(order[:size]), inner.y)
-                yield mean + Z.columns(order[:size], rows) @ effects
+                markers = order[:size] if size < usable else np.flatnonzero(X.squares)
+                mean, effects, _ = ridge(Z.columns(markers), inner.y)
+                yield mean + Z.columns(markers, rows) @ effects
 
         fold = training.split(self.folds, self.random_state)
         size = sizes[tune(training, fold, path, patience=len(sizes)).step if len(sizes) > 1 else 0]
@@ -63,10 +66,6 @@ class MRMR(Regressor):
         self.selected_, self.relevance_ = informative.markers(size), informative.scores
         self.choice_ = count(size, "marker")
 
-        # The chosen markers are scaled afresh, by the training lines alone.
-        calls = pool.calls[:, self.selected_][training.rows]
-        scaling = Scaling.learn(calls)
-        mean, effects, _ = ridge(ScaledMarkers(calls, scaling).columns(), training.y)
-        per_copy, given, rule = effects * scaling.slope, pool.scaling[self.selected_], np.zeros(X.p)
-        rule[self.selected_] = per_copy / np.where(given.slope != 0, given.slope, np.inf)
-        return Predictor(mean + per_copy @ (given.mean - scaling.mean), rule)
+        chosen = training.rescaled(self.selected_)
+        mean, effects, _ = ridge(chosen.columns(), training.y)
+        return training.carried_back(mean, self.selected_, effects, chosen.scaling)

@@ -40,15 +40,16 @@ class Pairs:
         if name not in self.known:
             n, m = self.left.shape[0], self.right.shape[0]
             if self.left is self.right:
-                total = gram((X**power for _, X in self.left.blocks()), n)
+                total = gram((X if power == 1 else X * X for _, X in self.left.blocks()), n)
             else:
                 require_memory(40 * n * m, f"Predicting {count(n, 'line')}", "Predict fewer lines at a time.")
                 total = np.zeros((n, m))
                 for block, X in (self.left if n > m else self.right).blocks():
                     A, B = (X, self.right.columns(block)) if n > m else (self.left.columns(block), X)
-                    total += A**power @ (B**power).T
+                    total += A @ B.T if power == 1 else (A * A) @ (B * B).T
             self.known[name] = total / self.p
-        return self.known[name][self.rows][:, self.columns]
+        rows = self.known[name][self.rows]
+        return rows[:, self.columns] if isinstance(self.columns, slice) else rows.take(self.columns, axis=1)
 
     def _lengths(self, side: str) -> np.ndarray:
         if self.left is self.right:
@@ -62,6 +63,12 @@ class Pairs:
     def G(self) -> np.ndarray:
         """Mean product of the markers."""
         return self._products("G", 1)
+
+    @property
+    def centred(self) -> np.ndarray:
+        """G of some lines with each other, with the markers centred on those lines."""
+        G = self.G
+        return G - G.mean(axis=0) - G.mean(axis=1)[:, None] + G.mean()
 
     @property
     def S(self) -> np.ndarray:

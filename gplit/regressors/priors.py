@@ -10,6 +10,7 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy import special
 
 from .draws import laplace_variances, student_variances
 
@@ -86,6 +87,31 @@ class Common(Prior):
         if accepted := self.accept(change - math.log(factor)):
             self.variance = stretched
         return accepted
+
+    def leap(self) -> None:
+        """Propose a share for the next sweep, by a step in its log odds that may be short or long."""
+        self.left = self.share, self.variance
+        step = self.rng.normal() * 2 * 0.1 ** self.rng.random()
+        self.share = float(special.expit(special.logit(self.share) + step))
+        self.variance *= self.left[0] / self.share
+        self.variances.fill(self.variance)
+
+    def land(self, evidence: np.ndarray) -> bool:
+        """Accept the leap, given each marker's d in that sweep, or else go back to the share before it."""
+        squares = np.square(evidence, dtype=float)
+        change = self._support(squares, self.share, self.variance) - self._support(squares, *self.left)
+        if not (accepted := self.accept(change)):
+            self.share, self.variance = self.left
+        return accepted
+
+    def _support(self, squares: np.ndarray, share: float, variance: float) -> float:
+        """Σ log Z, plus the log of the prior density of the share's log odds."""
+        total = (self.n - 1) * variance + self.error
+        log_odds = squares * (variance / total / (2 * self.error))
+        log_odds += special.logit(share) - math.log(total / self.error) / 2
+        capped = np.minimum(log_odds, 40)  # beyond it, log(1 + exp(t)) is t
+        log_z = log_odds.sum() - capped.sum() + np.log(1 + np.exp(capped)).sum()
+        return float(log_z + special.xlog1py(self.p + 1, -share) + math.log(share))
 
     def _density(self, variance: float, share: float) -> float:
         """The log of the prior density of log(variance), up to a constant."""

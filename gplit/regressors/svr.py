@@ -7,7 +7,8 @@ __all__ = ['KERNELS', 'SVR']
 
 # %% ../../nbs/05_regressors/40_svr.ipynb #168bcc76
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 from sklearn import config_context, svm
@@ -35,8 +36,10 @@ def _machine(K: np.ndarray, y: np.ndarray, cost: float, epsilon: float) -> tuple
     return float(machine.intercept_[0]), np.bincount(machine.support_, machine.dual_coef_[0], len(y)), C
 
 
-def _path(kernel: Kernel, epsilon: float, costs: np.ndarray, inner: Training, rows: np.ndarray) -> Iterator[np.ndarray]:
-    K, across = np.ascontiguousarray(kernel(inner.pairs)), kernel(inner.pool.take(rows, inner.rows))
+def _path(
+    whole: np.ndarray, epsilon: float, costs: np.ndarray, inner: Training, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    K, across = (whole[lines].take(inner.rows, axis=1) for lines in (inner.rows, rows))
     for cost in costs:
         intercept, alpha, _ = _machine(K, inner.y, cost, epsilon)
         yield intercept + across @ alpha
@@ -66,15 +69,17 @@ class SVR(Regressor):
     def _learn(self, training: Training) -> Predictor:
         kernel, *others = KERNELS[choose(self.kernel, KERNELS, "kernel")]
         fold = training.split(self.folds, self.random_state)
+        matrix = lru_cache(2)(lambda kernel: np.ascontiguousarray(kernel(training.pairs)))
+        in_matrix = replace(training, rows=np.arange(len(fold)))
 
         def search(kernel: Kernel, epsilon: float, costs: np.ndarray) -> tuple[Tuned, Kernel, float, np.ndarray]:
-            tuned = tune(training, fold, partial(_path, kernel, epsilon, costs), patience=1)
+            tuned = tune(in_matrix, fold, partial(_path, matrix(kernel), epsilon, costs), patience=1)
             return tuned, kernel, epsilon, costs[tuned.step :]
 
         best = search(kernel, 0.1, _COSTS)
         best = min([best, *(search(other, 0.1, best[3]) for other in others)], key=lambda found: found[0].error)
         _, kernel, self.epsilon_, costs = min(best, search(best[1], 0.5, best[3]), key=lambda found: found[0].error)
-        intercept, alpha, self.C_ = _machine(kernel(training.pairs), training.y, costs[0], self.epsilon_)
+        intercept, alpha, self.C_ = _machine(matrix(kernel), training.y, costs[0], self.epsilon_)
         self.gamma_ = kernel.gamma
         self.choice_ = f"C = {self.C_:.2g}, ε = {self.epsilon_:g}" + (f", γ = {self.gamma_:g}" if others else "")
         return Predictor(intercept, np.zeros(training.pool.left.shape[1]), {kernel: alpha})

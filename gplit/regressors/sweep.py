@@ -52,7 +52,7 @@ class Packed(NamedTuple):
     codes: np.ndarray  # markers × lines
     fill: np.ndarray | None  # what a gap stands for at each marker; None if no code is a gap
     affine: np.ndarray  # two rows: centre and scale
-    gram: np.ndarray  # markers × 16: products with the later markers of the same block
+    gram: np.ndarray  # 2 × markers × 16: products with the later markers of the same block, and with the earlier
 
     def rows(self, markers: slice | np.ndarray, n: int) -> np.ndarray:
         """The given markers of the `n` lines, centred and scaled, as float32."""
@@ -70,7 +70,7 @@ def pack(X: ScaledMarkers) -> Packed:
     """Lay out for `sweep` the markers that vary. They must have been scaled by these very lines."""
     n, used, whole = X.shape[0], np.flatnonzero(X.varies), X.calls.dtype == np.int8
     rows, columns = -(-len(used) // WIDTH) * WIDTH, -(-n // WIDTH) * WIDTH
-    require_memory(rows * (columns * (1 if whole else 4) + 200), "The Gibbs sampler", "Use fewer markers.")
+    require_memory(rows * (columns * (1 if whole else 4) + 400), "The Gibbs sampler", "Use fewer markers.")
     codes, affine = aligned(rows, columns, dtype=np.uint8 if whole else float32), aligned(2, rows)
     for block in marker_blocks(n, len(used)):
         if whole:
@@ -78,9 +78,10 @@ def pack(X: ScaledMarkers) -> Packed:
         else:
             codes[block, :n], affine[1, block] = X.columns(used[block]).T, 1
     fill = affine[0] if whole and (X.scaling.called[used] < n).any() else None
-    packed = Packed(codes, fill, affine, aligned(rows, WIDTH))
+    packed = Packed(codes, fill, affine, aligned(2, rows, WIDTH))
     sixteens = (x.reshape(-1, WIDTH, n) for x in packed.blocks(n))
-    np.concatenate([np.triu(x @ x.mT, 1).reshape(-1, WIDTH) for x in sixteens], out=packed.gram)
+    later = np.concatenate([np.triu(x @ x.mT, 1) for x in sixteens])
+    packed.gram[0], packed.gram[1] = later.reshape(-1, WIDTH), later.mT.reshape(-1, WIDTH)
     return packed
 
 
@@ -106,12 +107,12 @@ def _dosages(codes: np.ndarray, fill: Any, marker: int, line: int) -> Any:
 
 # %% ../../nbs/05_regressors/22_sweep.ipynb #07ec5e5d
 @kernel
-def _products(codes: np.ndarray, fill: Any, first: int, residuals: np.ndarray, out: np.ndarray) -> None:
+def _products(codes: np.ndarray, fill: Any, first: int, way: int, residuals: np.ndarray, out: np.ndarray) -> None:
     for k in range(0, WIDTH, 4):
         j = first + k
         a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0)
         for i in range(0, codes.shape[1], WIDTH):
-            prefetch(codes, j + 2 * WIDTH, 4 * i)  # four rows, two blocks ahead
+            prefetch(codes, j + way * 2 * WIDTH, 4 * i)  # four rows, two blocks ahead
             a, b = load(residuals, 0, i), load(residuals, 1, i)
             x0, x1 = _dosages(codes, fill, j, i), _dosages(codes, fill, j + 1, i)
             a0, b0, a1, b1 = a0 + x0 * a, b0 + x0 * b, a1 + x1 * a, b1 + x1 * b
@@ -133,13 +134,14 @@ def _change(d: Any, rule: Any) -> Any:
 
 
 @kernel
-def _changes(da: Any, db: Any, old_a: Any, old_b: Any, rules: np.ndarray, gram: np.ndarray, first: int) -> Any:
-    rule_a, rule_b = _rule(rules, 0, first, old_a), _rule(rules, 3, first, old_b)
-    for k in range(WIDTH - 1):
-        later = load(gram, first + k, 0)
-        da = da - later * spread(lane(_change(da, rule_a), k))
-        db = db - later * spread(lane(_change(db, rule_b), k))
-    return _change(da, rule_a), _change(db, rule_b)
+def _in_turn(da: Any, db: Any, rule_a: Any, rule_b: Any, gram: np.ndarray, first: int, backwards: bool) -> Any:
+    """Each marker's d when its turn comes."""
+    for turn in range(WIDTH - 1):
+        k = WIDTH - 1 - turn if backwards else turn
+        waiting = load(gram, first + k, 0)
+        da = da - waiting * spread(lane(_change(da, rule_a), k))
+        db = db - waiting * spread(lane(_change(db, rule_b), k))
+    return da, db
 
 # %% ../../nbs/05_regressors/22_sweep.ipynb #2f2d8c46
 @kernel
@@ -175,19 +177,30 @@ def sweep(
     rules: np.ndarray,
     effects: np.ndarray,
     residuals: np.ndarray,
+    evidence: np.ndarray,
+    backwards: bool,
 ) -> None:
-    """Draw every effect once in each of two chains, in place.
+    """Draw every effect once in each of two chains, in place, and leave in `evidence` the d that each was drawn from.
 
-    The first four arguments are a `Packed`. `effects` and the centred `residuals` have a row for each chain, and
-    `rules` has three.
+    The first four arguments are a `Packed`. `effects`, `evidence` and the centred `residuals` have a row for each
+    chain, and `rules` has three.
     """
+    later, earlier = gram[0], gram[1]
     work, moved = np.zeros((2, 2 * WIDTH), dtype=float32), np.zeros(WIDTH + 3, dtype=np.uint8)
-    for first in range(0, len(codes), WIDTH):
+    for done in range(0, len(codes), WIDTH):
+        first = len(codes) - WIDTH - done if backwards else done
         centre, scale = load(affine, 0, first), load(affine, 1, first)
         old_a, old_b = load(effects, 0, first), load(effects, 1, first)
-        _products(codes, fill, first, residuals, work)
+        _products(codes, fill, first, -1 if backwards else 1, residuals, work)
         da, db = load(work, 0, 0) * scale + spread(c) * old_a, load(work, 1, 0) * scale + spread(c) * old_b
-        a, b = _changes(da, db, old_a, old_b, rules, gram, first)
+        rule_a, rule_b = _rule(rules, 0, first, old_a), _rule(rules, 3, first, old_b)
+        if backwards:  # two calls, so that each is compiled with its lanes known
+            da, db = _in_turn(da, db, rule_a, rule_b, earlier, first, True)
+        else:
+            da, db = _in_turn(da, db, rule_a, rule_b, later, first, False)
+        a, b = _change(da, rule_a), _change(db, rule_b)
+        store(evidence, 0, first, da)
+        store(evidence, 1, first, db)
         store(effects, 0, first, old_a + a)
         store(effects, 1, first, old_b + b)
         store(work, 0, 0, a * scale)

@@ -77,8 +77,9 @@ class Centred:
 def leaders(scores: np.ndarray, size: int) -> np.ndarray:
     """Positions of the `size` highest scores that are above 0, the highest first."""
     rounded = scores.astype(np.float32)
-    least = np.partition(rounded, -size)[-size] if 0 < size < len(scores) else 0
-    high = np.flatnonzero((rounded >= least) & (rounded > 0))
+    high = np.flatnonzero(rounded > 0)
+    if 0 < size < len(high):
+        high = high[rounded[high] >= np.partition(rounded[high], -size)[-size]]
     return high[np.argsort(-rounded[high], kind="stable")][:size]
 
 # %% ../../nbs/05_regressors/04_tuning.ipynb #dba17fe8

@@ -13,9 +13,10 @@ from typing import Any
 from ..data.errors import InputError
 from ..data.trial import Trial
 from ..regressors.catalogue import METHODS
+from ..studies.combining import combine
 from ..studies.compare import compare
 from ..studies.comparison import Comparison
-from ..studies.settings import SettingSweep, combine
+from ..studies.settings import SettingSweep
 from .analysis import Analysis
 from .jobs import Progress, Report
 from .output import View
