@@ -25,7 +25,7 @@ COMMANDS = {
     "predict": "predict MODEL GENO",
     "cv": "cv GENO PHENO --repeats 1",
     "study": "study GENO PHENO --reducers uniform,ridge --sizes 100,1000 --draws 1 --repeats 1",
-    "compare": "compare GENO PHENO --methods rrblup,lasso --folds 5",
+    "compare": "compare GENO PHENO --methods rrblup,elastic_net --folds 5",
     "design": "design GENO --size 50",
     "panel": "panel GENO --reducer leverage --size 500",
 }

@@ -11,6 +11,7 @@ import gplit as gp
 from gplit.mixed import footprint, resemblance, solver
 from gplit.mixed.blocks import Blocks
 from gplit.mixed.checks import assert_matches_textbook
+from gplit.mixed.kronecker import Kronecker
 from gplit.mixed.problem import Problem
 from gplit.mixed.terms import Calls
 from gplit.mixed.textbook import covariance, projector
@@ -63,6 +64,12 @@ def test_shared_blocks_equal_the_dense_formulas(seed, formula, monkeypatch):
     assert [len(group.envs) for group in model.solution_.route.route.groups] == [3, 1]
     assert_dense_optimum(model)
     assert_matches_textbook(Blocks, Problem(model.setup_.terms, model.setup_.cells))
+
+
+@pytest.mark.parametrize("formula", ["G+E+GxE", "G+E"])
+def test_reliabilities_by_the_kronecker_route_equal_the_dense_formulas(formula, monkeypatch):
+    monkeypatch.setattr(solver, "route_costs", lambda *_: {Kronecker: (0, 0)})
+    assert_dense_optimum(gp.MixedModel(formula).fit(gp.simulate(lines=40, envs=4, missing=0.3, replicates=2).trial()))
 
 
 def test_two_families_of_soynam_equal_the_dense_formulas(shared, monkeypatch):

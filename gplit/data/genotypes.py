@@ -16,6 +16,7 @@ import pandas as pd
 from .errors import InputError, count, some, tell, whole
 from .numbers import to_numbers
 from .resources import require_memory
+from .room import require_room
 from .tables import distinct_columns
 from .text import LINE_COLUMNS, as_text, find_column
 
@@ -37,7 +38,9 @@ def check_size(source: str, calls: float, bytes_each: float) -> None:
     remedy = "Thin the markers or split the lines first, with plink2 or bcftools."
     if calls > MOST_CALLS:
         raise InputError(f"{source} holds about {calls:,.0f} calls, and the limit is {MOST_CALLS:,}. {remedy}")
-    require_memory(calls * bytes_each, f"Reading about {calls:,.0f} calls from {source}", remedy)
+    require_room(
+        lambda n: n * bytes_each, int(calls), "call", f"Reading about {calls:,.0f} calls from {source}", remedy
+    )
 
 
 def is_missing(calls: np.ndarray) -> np.ndarray:

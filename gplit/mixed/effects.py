@@ -6,7 +6,6 @@
 __all__ = ['marker_effects']
 
 # %% ../../nbs/03_mixed/29_effects.ipynb #ada6ba76
-import numpy as np
 import pandas as pd
 
 from ..data.errors import InputError

@@ -12,10 +12,13 @@ import numpy as np
 
 from ..data.errors import count
 from ..data.room import require_room
+from .blocks import Blocks
 from .cells import Cells
+from .kronecker import Kronecker
 from .problem import Problem
 from .resemblance import Additive
 from .solver import fitted_terms, route_costs
+from .spectral import Spectral
 from .terms import Factored, Features, Kernel, Matrix, Term, Unrelated
 
 # %% ../../nbs/03_mixed/24_footprint.ipynb #bea91687
@@ -39,9 +42,13 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
         kernels["G"] = additive.stand_in(n)
     held = sum(n * (n * isinstance(K, Matrix) + p * isinstance(K, Features)) for K in kernels.values())
     problem = Problem(fitted_terms(terms(kernels), cells), cells, by_env)
-    fitting = min(memory for _, memory in route_costs(problem, reused=False).values())
-    by_marker = all(isinstance(term.lines, Factored) and term.main for term in problem.terms if term.lines)
-    reliabilities = 0 if by_marker else 40 * min(n, rows_at_once(len(cells))) * len(cells)
+    costs = route_costs(problem, reused=False)
+    route = min(costs, key=lambda route: costs[route][1])
+    if route in (Blocks, Kronecker) and all(term.main or term.local for term in problem.terms):
+        width = len(problem.lines)
+    else:
+        width = 0 if route is Spectral and isinstance(kernels.get("G"), Factored) and len(kernels) == 1 else len(cells)
+    fitting, reliabilities = costs[route][1], width and 40 * min(n, rows_at_once(width)) * width
     return 8 * held + fitting + reliabilities + 150 * n * cells.shape[0]
 
 

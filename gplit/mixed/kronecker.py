@@ -12,6 +12,7 @@ from scipy.linalg import eigh
 from .algebra import invert
 from .problem import OnCells, Problem
 from .reml import Inverse
+from .sharing import by_row
 
 # %% ../../nbs/03_mixed/14_kronecker.ipynb #cd70fc28
 class Kronecker(OnCells):
@@ -92,4 +93,14 @@ class Kronecker(OnCells):
             reach = here @ (Z * w[env, self.env]).T
             return here * w[env, env] @ here.T - reach @ M @ reach.T
 
-        return Inverse(logdet + J * np.log(R).sum() - np.log(precision).sum(), traces, solve, within)
+        def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            a, b, across = a @ U, b @ U, w.sum(axis=0)
+            found = np.vstack([np.zeros(len(a)), across @ (2 * a * b).T + w.diagonal().T @ (b * b).T])
+            found += a * a @ across.sum(axis=0)
+            shared = a @ (Z * across[self.env]).T
+            for place in range(1 + E):
+                reach = shared + b @ (Z * w[place - 1, self.env]).T if place else shared
+                found[place] -= by_row(reach @ M, reach)
+            return found
+
+        return Inverse(logdet + J * np.log(R).sum() - np.log(precision).sum(), traces, solve, within, squares)

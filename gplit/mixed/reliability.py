@@ -91,7 +91,7 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
     route = solution.route.route if isinstance(solution.route, WithReplicates) else solution.route
     if not parts:
         return explained
-    if point.inverse.squares is not None:
+    if point.inverse.squares is not None and not norms:
         return _among_lines(solution, mains, locals_, n_targets)
     _, variance, first = parts[0]
     if isinstance(route, Spectral) and route.rotation.loadings is not None and first.features is not None:

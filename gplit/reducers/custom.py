@@ -16,7 +16,7 @@ import numpy as np
 
 from ..data.errors import InputError, count, some
 from ..data.kinship import gram
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 from .panels import Given, Prepared, Reducer, check_size, stream
 from .ridge import standard_trait
@@ -39,7 +39,9 @@ class Custom(Reducer):
 
     def check(self, lines: int, markers: int) -> None:
         job = f"Giving {self.name} all {count(markers, 'marker')} as one array"
-        require_memory(24 * lines * markers, job, "Thin the markers first, or use one of gplit's own reducers.")
+        require_room(
+            lambda p: 24 * lines * p, markers, "marker", job, "Thin them first, or use one of gplit's own reducers."
+        )
 
     def learn(self, given: Given) -> Prepared:
         if not self.supervised:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.genotypes import marker_blocks
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 from .panels import Given, Ranked, Reducer, best_first, stream
 
@@ -89,7 +89,8 @@ class LDReducer(Reducer):
     score = "the r² at which it would be pruned"
 
     def check(self, lines: int, markers: int) -> None:
-        require_memory(11 * lines * min(markers, _ALL_PAIRS), f"Pruning with {lines:,} lines", "Use fewer lines.")
+        each = 9 * min(markers, _ALL_PAIRS)
+        require_room(lambda n: each * n, lines, "line", f"Pruning with {lines:,} lines", "Use fewer lines.")
 
     def learn(self, given: Given) -> Ranked:
         return ld_ranking(given.X, given.map)

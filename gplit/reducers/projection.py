@@ -15,7 +15,7 @@ import scipy.linalg
 from ..data.errors import choose, count
 from ..data.genotypes import marker_blocks
 from ..data.kinship import gram
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 from .panels import Given, Prepared, Reducer, check_size, running_means, stream
 
@@ -94,7 +94,8 @@ class Sketch(Prepared):
 
     def features(self, X: ScaledMarkers, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
         n, p = X.shape
-        require_memory(8 * n * check_size(size, p), f"A projection to {count(size, 'feature')}", "Use a smaller size.")
+        job = f"A projection to {count(check_size(size, p), 'feature')}"
+        require_room(lambda k: 8 * n * k, size, "feature", job, "Use a smaller size.")
         features = self._columns(X, range(size), size, seed, draw)
         features /= np.sqrt(size)
         return features

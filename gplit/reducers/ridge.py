@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.errors import InputError
+from ..data.genotypes import marker_blocks
 from ..data.scaling import ScaledMarkers
 from .leverage import spectrum
 from .panels import Given, Ranked, Reducer, best_first
@@ -24,7 +25,8 @@ def leave_one_out(U: np.ndarray, d: np.ndarray, y: np.ndarray) -> tuple[np.ndarr
     y = y - y.mean()
     kept = d[:, None] / (d[:, None] + PENALTIES)
     residuals = y[:, None] - U @ (kept * (U.T @ y)[:, None])
-    return np.square(residuals / (1 - 1 / len(y) - np.square(U) @ kept)).mean(axis=0), residuals
+    leverage = np.vstack([np.square(U[part]) @ kept for part in marker_blocks(1, len(y), 1024)])
+    return np.square(residuals / (1 - 1 / len(y) - leverage)).mean(axis=0), residuals
 
 
 def standard_trait(y: np.ndarray | None, reducer: str) -> np.ndarray:

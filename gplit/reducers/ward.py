@@ -10,7 +10,8 @@ import numpy as np
 
 from ..data.errors import InputError, count
 from ..data.genotypes import marker_blocks
-from ..data.resources import memory_budget, require_memory
+from ..data.resources import memory_budget
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 from .panels import grades, stream
 
@@ -36,9 +37,9 @@ def _lifted(points: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     return lifted
 
 
-def _squared_distances(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """Between two sets of lifted points: (−2a, 1, ‖a‖²) times (b, ‖b‖², 1)."""
-    return np.hstack([-2 * these[:, :-2], these[:, :-3:-1]]) @ those.T
+def _partners(lifted: np.ndarray) -> np.ndarray:
+    """Each lifted point a as (−2a, 1, ‖a‖²), whose product with a lifted b is their squared distance."""
+    return np.hstack([-2 * lifted[:, :-2], lifted[:, :-3:-1]])
 
 # %% ../../nbs/02_reducers/14_ward.ipynb #3436ee60
 def _by_fastcluster(points: np.ndarray, point_of: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ def _by_fastcluster(points: np.ndarray, point_of: np.ndarray) -> np.ndarray:
     lifted[:, -2] -= 1e-13 * n  # puts copies at exactly zero; taking a constant off all distances changes no merge
     distances, filled = np.empty(p * (p - 1) // 2), 0
     for block in marker_blocks(1, p, 256):
-        for row, squares in enumerate(_squared_distances(lifted[block], lifted[block.start :])):
+        for row, squares in enumerate(_partners(lifted[block]) @ lifted[block.start :].T):
             later = squares[row + 1 :]
             np.sqrt(np.maximum(later, 0, out=later), out=distances[filled : filled + len(later)])
             filled += len(later)
@@ -60,38 +61,61 @@ def _by_fastcluster(points: np.ndarray, point_of: np.ndarray) -> np.ndarray:
     return np.array(merges[p - len(points) :])  # the merges of copies come first, and are known already
 
 # %% ../../nbs/02_reducers/14_ward.ipynb #98d74386
-def _nearest(
-    centres: np.ndarray, rough: np.ndarray, share: np.ndarray, alive: np.ndarray, asking: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest of the clusters `alive` to each of `alive[asking]`, and the cost. `share` is 1/w."""
-    squares, shares = rough[:, -2], share[alive].astype(np.float32)
+_TILE = 768
+
+
+def _shortlist(rough: np.ndarray, shares: np.ndarray, asking: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs that include the nearest neighbour of each of the first `asking` points. `shares` is 1/w."""
+    squares, least = rough[:, -2], np.full(len(rough), np.inf, np.float32)
     # Rounding moves a cost by under a quarter of this, so the true nearest is within it of the apparent one.
     slack = 4 * rough.shape[1] * np.finfo(np.float32).eps * (squares + squares.max()) / (shares + shares.min())
-    nearest, cost = np.empty(len(centres), int), np.empty(len(centres))
-    for block in marker_blocks(1, len(asking), 512):
-        distances = _squared_distances(rough[asking[block]], rough)
-        for part in marker_blocks(len(alive), len(distances), 2**17):  # few enough to stay in the processor's cache
-            these, costs = asking[block][part], distances[part]
-            costs /= shares[these, None] + shares
-            costs[np.arange(len(these)), these] = np.inf
-            close = np.flatnonzero(costs <= (costs.min(axis=1) + slack[these])[:, None])
-            a, b = alive[these[close // len(alive)]], alive[close % len(alive)]
-            gaps = (centres[a[some]] - centres[b[some]] for some in marker_blocks(centres.shape[1], len(a)))
-            exact = np.concatenate([np.square(gap).sum(axis=1) for gap in gaps]) / (share[a] + share[b])
-            order = np.lexsort([exact, a])
-            best = order[np.diff(a[order], prepend=-1) > 0]
-            nearest[a[best]], cost[a[best]] = b[best], exact[best]
-    return nearest[alive[asking]], cost[alive[asking]]
+    found = []
+
+    def note(costs: np.ndarray, rows: slice, columns: slice) -> None:
+        lowest = costs.min(axis=1)
+        least[rows] = np.minimum(least[rows], lowest)
+        limit = least[rows] + slack[rows]
+        hopeful = np.flatnonzero(lowest <= limit)
+        a, b = np.divmod(np.flatnonzero(costs[hopeful] <= limit[hopeful, None]), costs.shape[1])
+        found.append((rows.start + hopeful[a], columns.start + b, costs[hopeful[a], b]))
+
+    tiles = list(marker_blocks(1, asking, _TILE))
+    others = [slice(asking + tile.start, asking + tile.stop) for tile in marker_blocks(1, len(rough) - asking, _TILE)]
+    for k, rows in enumerate(tiles):
+        partners = _partners(rough[rows])
+        for columns in tiles[k:] + others:
+            costs = partners @ rough[columns].T
+            costs /= shares[rows, None] + shares[columns]
+            if columns == rows:
+                np.fill_diagonal(costs, np.inf)
+            elif columns.start < asking:
+                note(costs.T, columns, rows)
+            note(costs, rows, columns)
+    a, b, cost = map(np.concatenate, zip(*found))
+    close = cost <= (least + slack)[a]
+    return a[close], b[close]
+
+
+def _nearest(
+    centres: np.ndarray, rough: np.ndarray, share: np.ndarray, alive: np.ndarray, asking: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest of the clusters `alive` to each of the first `asking` of them, and the cost."""
+    place, other = _shortlist(rough, share[alive].astype(np.float32), asking)
+    a, b = alive[place], alive[other]
+    gaps = (centres[a[some]] - centres[b[some]] for some in marker_blocks(centres.shape[1], len(a), 2**16))
+    exact = np.concatenate([np.einsum("ij,ij->i", gap, gap) for gap in gaps]) / (share[a] + share[b])
+    order = np.lexsort([b, exact, place])
+    best = order[np.diff(place[order], prepend=-1) > 0]
+    return b[best], exact[best]
 
 
 def _by_neighbours(points: np.ndarray, point_of: np.ndarray) -> np.ndarray:
     centres, weight = points, np.bincount(point_of).astype(float)
     alive, rough = np.arange(len(points)), _lifted(points, np.float32)
-    nearest, cost, stale = np.empty(len(alive), int), np.empty(len(alive)), np.ones(len(alive), bool)
+    nearest, cost, asking = np.empty(len(alive), int), np.empty(len(alive)), len(alive)
     merges, costs = [], []
     while len(alive) > 1:
-        asking = np.flatnonzero(stale)
-        nearest[alive[asking]], cost[alive[asking]] = _nearest(centres, rough, 1 / weight, alive, asking)
+        nearest[alive[:asking]], cost[alive[:asking]] = _nearest(centres, rough, 1 / weight, alive, asking)
         a = alive[(nearest[nearest[alive]] == alive) & (alive < nearest[alive])]
         if not a.size:  # only an exact tie could leave no reciprocal pair; the cheapest pair is a merge all the same
             a = alive[[cost[alive].argmin()]]
@@ -100,10 +124,11 @@ def _by_neighbours(points: np.ndarray, point_of: np.ndarray) -> np.ndarray:
         costs.append(np.minimum(cost[a], cost[b]))
         weight[a] += weight[b]
         centres[a] += (centres[b] - centres[a]) * (weight[b] / weight[a])[:, None]
-        rough[np.searchsorted(alive, a)] = _lifted(centres[a], np.float32)
-        left = ~np.isin(alive, b)
-        alive, rough = alive[left], rough[left]
-        stale = np.isin(nearest[alive], merges[-1])
+        moved, left = np.isin(alive, a), ~np.isin(alive, b)
+        rough[moved] = _lifted(centres[alive[moved]], np.float32)
+        stale = np.isin(nearest[alive], merges[-1]) | moved
+        order = np.concatenate([np.flatnonzero(left & stale), np.flatnonzero(left & ~stale)])
+        alive, rough, asking = alive[order], rough[order], np.count_nonzero(left & stale)
     return np.concatenate(merges)[np.argsort(np.concatenate(costs), kind="stable")]
 
 # %% ../../nbs/02_reducers/14_ward.ipynb #00b0723a
@@ -115,7 +140,7 @@ def check_tree(lines: int, markers: int) -> None:
     remedy = "Leave out 'clustering', or thin the markers first with the reducer 'ld'."
     if markers > MOST_MARKERS:
         raise InputError(f"Clustering takes at most {MOST_MARKERS:,} markers, and there are {markers:,}. {remedy}")
-    require_memory((24 * lines + 3000) * markers, f"Clustering {count(markers, 'marker')}", remedy)
+    require_room(lambda p: (18 * lines + 500) * p, markers, "marker", f"Clustering {count(markers, 'marker')}", remedy)
 
 
 def ward_tree(X: ScaledMarkers, distance_bytes: float = 2**28) -> np.ndarray:
