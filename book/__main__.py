@@ -17,7 +17,9 @@ from book.pages import NOTEBOOKS, ROOT, run_notebook, stored_page
 from book.reference import command_reference, python_reference
 
 SITE = ROOT / "docs" / "_site"
-MANUAL = "files quality models validation study reducers methods samplers design lab examples speed papers glossary"
+MANUAL = (
+    "files quality models validation study reducers methods samplers design lab examples speed scale papers glossary"
+)
 CHAPTERS = {
     "data": "Data",
     "reducers": "Reducing markers",
