@@ -4,7 +4,9 @@ Import this module first: it fixes the thread count before NumPy loads. A topic 
 `measure` or `command`, times its peers, and calls `row`; `reducers.py` is an example. Times are processor seconds.
 """
 
+import ctypes
 import functools
+import gc
 import os
 import shutil
 import subprocess
@@ -41,7 +43,7 @@ sys.exit(bool(status))
 
 
 class Cost(NamedTuple):
-    """Seconds, the process's peak resident bytes if known, and what the work returned or printed."""
+    """Seconds, the peak resident bytes that the work added if known, and what the work returned or printed."""
 
     seconds: float
     peak: float | None = None
@@ -61,14 +63,20 @@ def measure(work, repeats=3, patience=2):
     """The cost of the shortest of several calls. No call is repeated once `patience` seconds have gone."""
     status, times = Path("/proc/self/status"), []
     if status.exists():
+        gc.collect()
+        getattr(ctypes.CDLL(None), "malloc_trim", bool)(0)  # memory that was freed would be reused unseen
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = _peak(status)
     while len(times) < repeats and sum(times) <= patience:
         result = None  # frees the last one
         start = time.process_time()
         result = work()
         times.append(time.process_time() - start)
-    peak = 1024 * int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else None
-    return Cost(min(times), peak, result)
+    return Cost(min(times), _peak(status) - before or None, result)
+
+
+def _peak(status):
+    return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else 0
 
 
 def command(*words, folder=None):
@@ -130,7 +138,7 @@ def run_r(code, folder):
 
 
 def _figure(number):
-    return f"{number:,.0f}" if number >= 10 else f"{number:#.2g}"
+    return f"{number:,.0f}" if number >= 9.95 else f"{number:#.2g}"
 
 
 def _duration(taken):
@@ -161,7 +169,7 @@ def row(job, data, ours, peers=None, agreement="", *, through="Python", goal=2, 
         wanted, met = f"{within:g} s", ours.seconds <= within
     if times or within:
         verdict = f"{wanted}: {'met' if met else '**missed**'}"
-    peak = f"{ours.peak / 1e6:,.0f} MB" if ours.peak else ""
+    peak = f"{max(1, ours.peak / 1e6):,.0f} MB" if ours.peak else ""
     line = f"| {' | '.join([job, data, through, _duration(ours.seconds), peak, *against, agreement, verdict])} |"
     print(line, flush=True)
     with _rows().open("a", encoding="utf-8") as file:

@@ -84,6 +84,7 @@ def blocks(table: Table, after: int, width: int, lead: int = 0) -> Iterator[Bloc
                 continue
         ended = chunk.endswith("\n")
         data = (chunk if ended else chunk + "\n").encode()
+        data = data.replace(b"\t", b" ") if table.separator == " " else data
         if lead and (even := split_even(data, table.separator, lead, width)):
             cells, codes, joined = even
             yield Block(cells, done + 1 + np.arange(len(codes)), share, (codes, _texts(joined)))

@@ -80,9 +80,9 @@ def _any_table(table: Table, header: int | None, stated: Stated, samples: bool =
         label = about["marker"] = names.index(name)
 
     def holds_calls(at: int) -> bool:
-        cells = set(sample_cells(table, header, [at]))
-        cells = {cell for cell in cells if alleles_of(cell, stated.missing) != ()}
-        words = cells and all(number_of(cell) is None and alleles_of(cell) is None for cell in cells)
+        cells = (cell for cell in set(sample_cells(table, header, [at])) if alleles_of(cell, stated.missing) != ())
+        unread = (number_of(cell) is None and alleles_of(cell) is None for cell in cells)
+        words = next(unread, False) and all(unread)
         return not words and plain(names[at]) not in _NOT_CALLS[side].split()
 
     unnamed = [

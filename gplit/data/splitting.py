@@ -138,12 +138,10 @@ def _after(ends: np.ndarray) -> np.ndarray:
     return starts
 
 
-def _cell_ends(data: bytes, text: np.ndarray, separators: bytes) -> np.ndarray:
-    marks = text == _NEWLINE
-    for separator in separators:
-        marks |= text == separator
+def _cell_ends(data: bytes, text: np.ndarray, mark: bytes) -> np.ndarray:
+    marks = (text == _NEWLINE) | (text == mark[0])
     if b'"' in data and (np.logical_xor.accumulate(text == _QUOTE) & marks).any():
-        for quoted in re.finditer(rb'(?<![^%b\n]) *(?:"[^"]*("|\Z))+' % re.escape(separators), data):
+        for quoted in re.finditer(rb'(?<![^%b\n]) *(?:"[^"]*("|\Z))+' % re.escape(mark), data):
             if not quoted[1]:
                 row = data.rfind(b"\n", 0, quoted.start()) + 1
                 raise Misfit(data.count(b"\n", 0, row) + 1, int(marks[row : quoted.start()].sum()))
@@ -156,17 +154,18 @@ def split(data: bytes, separator: str, width: int, exact: bool = False) -> tuple
 
     Unless the rows must be `exact`, empty rows, comments and empty cells past the last column are passed over.
     """
-    text, separators = _padded(data), b" \t" if separator == " " else separator.encode()
-    ends = _cell_ends(data, text, separators)
+    text, mark = _padded(data), separator.encode()
+    ends = _cell_ends(data, text, mark)
     starts, breaks = _after(ends), np.flatnonzero(text == _NEWLINE)
     numbers = np.flatnonzero(ends[np.searchsorted(ends, breaks)] == breaks) if b'"' in data else np.arange(len(breaks))
     row_ends, numbers = breaks[numbers], np.append(1, numbers[:-1] + 2)
     row_starts = _after(row_ends)
     if separator == " " and not (filled := ends > starts).all():
         starts, ends = starts[filled], ends[filled]
-    after = np.searchsorted(ends, row_ends, "right")
+    regular = np.array_equal(ends[width - 1 :: width], row_ends)
+    after = width * np.arange(1, len(row_ends) + 1) if regular else np.searchsorted(ends, row_ends, "right")
     first = np.append(0, after[:-1])
-    padding, kept = separators + b' \t"\n', after - first == width
+    padding, kept = mark + b' \t"\n', after - first == width
     is_padding = np.zeros(256, bool)
     is_padding[list(padding)] = True
     doubtful = is_padding[text[row_starts]] & (is_padding[text[row_starts + 1]] | (row_starts == row_ends))
@@ -216,5 +215,4 @@ def split_even(data: bytes, separator: str, lead: int, width: int) -> tuple[Cell
 def _holds_bounds(keys: np.ndarray, separator: str) -> bool:
     """Whether any of these cells holds a separator, or leaves a quotation open."""
     letters = keys.astype("<u8").view(np.uint8).reshape(-1, 8)
-    parted = (letters == ord(separator)) | ((letters == ord("\t")) & (separator == " "))
-    return bool(parted.any() or ((letters == _QUOTE).sum(axis=1) % 2).any())
+    return bool((letters == ord(separator)).any() or ((letters == _QUOTE).sum(axis=1) % 2).any())

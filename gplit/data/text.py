@@ -9,6 +9,7 @@ __all__ = ['LINE_COLUMNS', 'as_text', 'tidy', 'source_of', 'plain', 'find_column
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ _LINE_WORDS = (
 LINE_COLUMNS = _LINE_WORDS.split()
 
 
+@lru_cache(2**12, typed=True)
 def plain(name: Any) -> str:
     """A name in lower case without spaces or punctuation, for comparing."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())

@@ -9,13 +9,14 @@ __all__ = ['check_writable', 'write_genotypes']
 import csv
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from .errors import InputError, some
-from .genotypes import MISSING, Genotypes, as_genotypes, compact
+from .genotypes import MISSING, Genotypes, as_genotypes, compact, marker_blocks
 from .results import staged
 from .text import guarded
 
@@ -25,6 +26,19 @@ def _spelt(calls: np.ndarray, words: list[str], gap: str) -> list[str]:
     if calls.dtype == np.int8:
         return np.array([*words, gap], object)[np.where(calls == MISSING, -1, calls)].tolist()
     return np.where(np.isnan(calls), gap, calls.astype(str)).tolist()
+
+
+def _site_cells(calls: np.ndarray, ploidy: int) -> Iterator[str]:
+    """The cells of each marker in a VCF, each after a tab. Whole calls are equally long, and are copied as bytes."""
+    words, gap = ["/".join("0" * (ploidy - k) + "1" * k) for k in range(ploidy + 1)], "/".join("." * ploidy)
+    spelt = np.array([f"\t{word}" for word in [gap, *words]], bytes)
+    for block in marker_blocks(*calls.shape):
+        if calls.dtype == np.int8:
+            yield from (row.tobytes().decode() for row in spelt.take(calls[:, block].T + 1, mode="clip"))
+            continue
+        for dosages in calls[:, block].T:
+            nearest = _spelt(compact(np.rint(dosages[:, None]))[:, 0], words, gap)
+            yield "".join(f"\t{call}:{dosage}" for call, dosage in zip(nearest, _spelt(dosages, [], ".")))
 
 
 def _write_csv(geno: Genotypes, path: Path) -> None:
@@ -37,34 +51,31 @@ def _write_csv(geno: Genotypes, path: Path) -> None:
         writer.writerows([guarded(line), *_spelt(calls, digits, "NA")] for line, calls in zip(geno.lines, geno.calls))
 
 
-def _sites(geno: Genotypes) -> pd.DataFrame:
-    """The map, with stand-ins for what is not known."""
+def _sites(geno: Genotypes) -> Iterator[tuple]:
+    """Each marker's name, chromosome, position, counted and other allele, with stand-ins for what is not known."""
     sites = geno.map[["chrom", "pos", "counted", "other"]].astype({"chrom": str, "pos": np.int64})
     sites.loc[(sites["counted"] == "") & (sites["other"] == ""), ["counted", "other"]] = ["B", "A"]
-    return sites.replace({"chrom": {"": "0"}, "counted": {"": "."}, "other": {"": "."}})
+    sites = sites.replace({"chrom": {"": "0"}, "counted": {"": "."}, "other": {"": "."}})
+    return zip(sites.index.tolist(), *(sites[column].tolist() for column in sites))
 
 
 def _write_vcf(geno: Genotypes, path: Path) -> None:
     from xopen import xopen
 
-    k, sites, hard = geno.ploidy, _sites(geno), geno.calls.dtype == np.int8
-    words, gap = ["/".join("0" * (k - dosage) + "1" * dosage) for dosage in range(k + 1)], "/".join("." * k)
+    sites, hard = list(_sites(geno)), geno.calls.dtype == np.int8
     header = [
         "##fileformat=VCFv4.2",
         "##source=gplit",
-        *(f"##contig=<ID={chrom}>" for chrom in sites["chrom"].unique()),
+        *(f"##contig=<ID={chrom}>" for chrom in dict.fromkeys(site[1] for site in sites)),
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
         *([] if hard else ['##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage of the ALT allele">']),
         "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *geno.lines]),
     ]
     with xopen(path, "wt", encoding="utf-8", newline="", threads=0) as file:
         file.write("\n".join(header) + "\n")
-        for (marker, chrom, pos, counted, other), calls in zip(sites.itertuples(), geno.calls.T):
-            cells = _spelt(calls if hard else compact(np.rint(calls[:, None]))[:, 0], words, gap)
-            if not hard:
-                cells = [f"{call}:{dosage}" for call, dosage in zip(cells, _spelt(calls, [], "."))]
+        for (marker, chrom, pos, counted, other), cells in zip(sites, _site_cells(geno.calls, geno.ploidy)):
             site = [chrom, str(pos), marker, other.replace(".", "N"), counted, ".", ".", ".", "GT" if hard else "GT:DS"]
-            file.write("\t".join(site + cells) + "\n")
+            file.write("\t".join(site) + cells + "\n")
 
 
 def _write_bed(geno: Genotypes, path: Path) -> None:
@@ -72,9 +83,7 @@ def _write_bed(geno: Genotypes, path: Path) -> None:
 
     calls, sites = geno.calls if geno.calls.dtype == np.int8 else compact(geno.calls), _sites(geno)
     to_bed(path, np.asfortranarray(calls if geno.ploidy == 2 else np.where(calls == 1, np.int8(2), calls)))
-    bim = (
-        f"{chrom}\t{name}\t0\t{pos}\t{counted}\t{other}\n" for name, chrom, pos, counted, other in sites.itertuples()
-    )
+    bim = (f"{chrom}\t{name}\t0\t{pos}\t{counted}\t{other}\n" for name, chrom, pos, counted, other in sites)
     path.with_suffix(".bim").write_text("".join(bim), "utf-8", newline="")
     path.with_suffix(".fam").write_text("".join(f"0 {line} 0 0 0 -9\n" for line in geno.lines), "utf-8", newline="")
 
