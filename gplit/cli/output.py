@@ -78,7 +78,7 @@ class Output:
     def _changes(self, earlier: dict[str, Any]) -> list[str]:
         """What keeps this run from being the earlier one again, or that one grown."""
         before, scope = earlier["settings"], earlier.get("scope", {})
-        changed = [name for name, value in self.run["settings"].items() if before.get(name, value) != value]
+        changed = [name for name, value in self.run["settings"].items() if before.get(name) != value]
         if scope:
             changed = [name for name in changed if name not in self.grows]
             changed += [name for name, now in self.run.get("scope", {}).items() if set(scope.get(name, [])) - set(now)]

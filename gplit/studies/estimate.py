@@ -69,7 +69,7 @@ class Estimate:
         return self.summary()
 
 # %% ../../nbs/07_studies/02_estimate.ipynb #40376aef
-_LIBRARIES, _REPORT = 1.5e8, 1.5e8  # bytes in a worker before its first task, and for drawing the charts
+_REPORT = 1.5e8  # bytes for drawing the charts
 _STARTING = 2.0  # seconds until workers are ready
 
 
@@ -117,11 +117,12 @@ class Gauge:
         data: float,
         results: float,
         task: float,
+        libraries: float,
         jobs: int | None,
         client: Any,
     ) -> Estimate:
-        """The estimate, from the seconds of `work` and the bytes of the shared `data`, the `results` and a `task`."""
-        set_up, worker = time.perf_counter() - self._began - self._sampling, _LIBRARIES + self._growth
+        """The estimate, from the seconds of `work` and the bytes of each of the next four."""
+        set_up, worker = time.perf_counter() - self._began - self._sampling, libraries + self._growth
         here, notes = max(self._peak, self._look() + results + _REPORT), []
         if client is not None:
             workers, worker = max(1, sum(client.nthreads().values())), worker + 2 * data

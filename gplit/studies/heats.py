@@ -138,8 +138,13 @@ class Heat:
 
 # %% ../../nbs/07_studies/33_heats.ipynb #f38bdd1a
 def _round_seconds(contest: Contest, method: Any) -> float:
-    first = perform(play, contest, [(method, 1)])[1]
-    return min(first, perform(play, contest, [(method, 2)])[1]) if first < 20 else first
+    from numba.core.event import install_timer
+
+    compiling: list[float] = []
+    with install_timer("numba:compiler_lock", compiling.append):
+        first = perform(play, contest, [(method, 1)])[1]
+    first -= sum(compiling)
+    return first if first > 1 else perform(play, contest, [(method, 2)])[1]
 
 
 def estimate(gauge: Gauge, heats: Sequence[Heat], jobs: int | None, client: Any) -> Estimate:
@@ -155,4 +160,4 @@ def estimate(gauge: Gauge, heats: Sequence[Heat], jobs: int | None, client: Any)
                 per_line[name] = gauge.sample(partial(_round_seconds, contest, heat.methods[name])) / lines
         work += lines * sum(per_line[name] for name, _ in heat.missing())
     total = sum(len(heat.methods) * (heat.recipe["folds"] + 1) for heat in heats)
-    return gauge.estimate("fit", missing, total, work, results=0, jobs=jobs, client=client, **sizes)
+    return gauge.estimate("fit", missing, total, work, results=0, libraries=2.5e8, jobs=jobs, client=client, **sizes)

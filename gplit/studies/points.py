@@ -238,4 +238,4 @@ class Study:
         work, bench = gauge.sample(lambda: sampled_seconds(shared, tasks)), self.bench
         results = missing * len(self.pairs) * 8 * (len(bench.G) + self.repeats + 60)
         sizes_of = {"data": bench.X.calls.nbytes + bench.G.nbytes, "results": results, "task": self._task_memory()}
-        return gauge.estimate("panel", missing, total, work, jobs=jobs, client=client, **sizes_of)
+        return gauge.estimate("panel", missing, total, work, libraries=1.5e8, jobs=jobs, client=client, **sizes_of)
