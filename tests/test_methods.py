@@ -80,6 +80,15 @@ def test_awkward_data_give_finite_predictions(name, case):
     assert np.isfinite(quick(name).fit(X, y).predict(X)).all()
 
 
+def test_mrmr_on_noise_gives_its_markers_and_refuses_a_constant_trait():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 3, (50, 20))).add_prefix("m").assign(flat=1)
+    fitted = gp.reducers.MRMR(5).fit(frame, rng.normal(size=50))
+    assert len(set(fitted.get_feature_names_out()) - {"flat"}) == 5 and np.isfinite(fitted.scores_).all()
+    with pytest.raises(gp.InputError, match="same in all lines"):
+        gp.reducers.MRMR(5).fit(frame, np.ones(50))
+
+
 def test_mrmr_as_a_transformer(data):
     check_estimator(gp.reducers.MRMR(), on_skip=None)
     frame, y = data

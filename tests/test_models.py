@@ -230,3 +230,12 @@ def test_an_unfitted_model_says_so():
     with pytest.raises(gp.InputError, match="not been fitted"):
         gp.MixedModel("G+E").predict()
     assert repr(gp.MixedModel("G+E")) == "MixedModel(G+E), not fitted"
+
+
+def test_centred_dosages_times_marker_effects_are_the_breeding_values():
+    simulated = gp.simulate(lines=30, markers=50, envs=1, h2=0.8)
+    model = gp.MixedModel("G").fit(simulated.trial())
+    effects, dosages = model.marker_effects_.set_index("marker"), simulated.genotypes.to_frame()
+    assert effects["counted_allele"].notna().all()
+    values = (dosages[effects.index] - effects["mean_dosage"]) @ effects["effect"]
+    np.testing.assert_allclose(values, model.rank().set_index("line")["genetic"][values.index], atol=1e-9)

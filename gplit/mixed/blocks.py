@@ -45,7 +45,7 @@ class Blocks(OnCells):
         """Rough operations for a fit, and bytes; None where the route does not apply."""
         if not all(term.main or term.local for term in problem.terms):
             return None
-        found, J = groups(problem), len(problem.lines)
+        found, J = groups(problem), len(problem.cells.lines)
         sizes = np.array([len(group.lines) for group in found], float)
         odd = np.array([sum(map(len, group.odd)) for group in found], float)
         steps = len(found) + sum(len(lines) > 0 for group in found for lines in group.odd)
@@ -56,11 +56,11 @@ class Blocks(OnCells):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        whole = cache(lambda kernel: kernel.block(problem.lines, problem.lines))
+        whole = cache(lambda kernel: kernel.block(problem.cells.lines, problem.cells.lines))
 
         def among(kernel: Kernel, lines: np.ndarray) -> np.ndarray:
-            named = problem.lines[lines]
-            return whole(kernel) if len(lines) == len(problem.lines) else kernel.block(named, named)
+            named = problem.cells.lines[lines]
+            return whole(kernel) if len(lines) == len(problem.cells.lines) else kernel.block(named, named)
 
         terms = list(enumerate(problem.terms))
         local = [(k, term.lines) for k, term in terms if term.local]
@@ -70,7 +70,7 @@ class Blocks(OnCells):
         self.kernels = [{k: among(K, group.lines) for k, K in local if K is not None} for group in self.groups]
 
     def inverse(self, variances: np.ndarray) -> Inverse:
-        problem, J = self.problem, len(self.problem.lines)
+        problem, J = self.problem, len(self.problem.cells.lines)
         blocks = [Block(group, variances, self.levels, kernels) for group, kernels in zip(self.groups, self.kernels)]
         H, K = np.zeros((J, J)), np.zeros((J, J))
         for block in blocks:
@@ -104,7 +104,7 @@ class Blocks(OnCells):
             return solved
 
         def within(span: slice) -> np.ndarray:
-            env = problem.env_position[span.start]
+            env = problem.cells.env_position[span.start]
             block = next(block for block in blocks if env in block.group.envs)
             copy = block.group.envs.index(env)
             Q = block.rows(copy, np.flatnonzero(block.group.present[copy]))
@@ -113,7 +113,7 @@ class Blocks(OnCells):
         def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             Sa = a @ S
             left = a - sum(variances[k] * (Sa @ kernel) for k, kernel in self.mains.items())
-            found = np.tile(by_row(Sa, a), (1 + len(problem.envs), 1))
+            found = np.tile(by_row(Sa, a), (1 + len(problem.cells.envs), 1))
             for block in blocks:
                 lines = block.group.lines
                 found[1:][block.group.envs] += block.squares(b[:, lines], left[:, lines], _part(C, lines))

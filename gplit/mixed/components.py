@@ -18,7 +18,7 @@ from .solver import Solution
 # %% ../../nbs/03_mixed/25_components.ipynb #f5a6ce8b
 def component_names(problem: Problem, envs: Sequence[str]) -> list[str]:
     """The name of each variance."""
-    residuals = [f"residual {envs[env]}" for env in problem.envs] if problem.residual_by_env else ["residual"]
+    residuals = [f"residual {envs[env]}" for env in problem.cells.envs] if problem.residual_by_env else ["residual"]
     return [term.name for term in problem.terms] + residuals
 
 
@@ -61,7 +61,7 @@ def _spreads(problem: Problem) -> np.ndarray:
         if term.lines is not None and (n := len(term.lines.diagonal)) > 1:
             spreads[k] = (term.lines.diagonal.sum() - term.lines.times(np.ones((1, n))).sum() / n) / (n - 1)
         if isinstance(term.envs, np.ndarray):
-            spreads[k] *= term.envs.diagonal()[problem.envs].mean()
+            spreads[k] *= term.envs.diagonal()[problem.cells.envs].mean()
     return spreads
 
 
@@ -84,9 +84,9 @@ def heritability(solution: Solution) -> pd.Series:
     parts = solution.variances / solution.units * _spreads(problem)
     genetic = [(term.main, part) for term, part in zip(problem.terms, parts) if term.lines is not None]
     main, interaction = (sum(part for is_main, part in genetic if is_main == wanted) for wanted in (True, False))
-    residual, n_envs = parts[problem.residual], np.bincount(problem.line_position)
+    residual, n_envs = parts[problem.residual], np.bincount(cells.line_position)
     per_plot = interaction + np.average(residual, weights=cells.plots)
-    of_means = np.mean(np.bincount(problem.line_position, interaction + residual / cells.weight) / n_envs**2)
+    of_means = np.mean(np.bincount(cells.line_position, interaction + residual / cells.weight) / n_envs**2)
     return pd.Series(
         {"per_plot": main / (main + per_plot), "of_line_means": main / (main + of_means)}, name="heritability"
     )

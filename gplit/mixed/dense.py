@@ -22,7 +22,7 @@ class Dense(OnCells):
     @staticmethod
     def cost(problem: Problem) -> tuple[float, float] | None:
         """Rough operations for a fit, and bytes; None where the route does not apply."""
-        if len(problem.envs) > 1 and all(term.main or term.local for term in problem.terms):
+        if len(problem.cells.envs) > 1 and all(term.main or term.local for term in problem.terms):
             return None
         return 6 * len(problem.cells) ** 3, 17 * len(problem.cells) ** 2
 
@@ -33,7 +33,7 @@ class Dense(OnCells):
         for k, term in enumerate(terms):
             users.setdefault(term.lines, []).append(k)
         omega = np.array([term.omega(cells.shape[0]) for term in terms])
-        for env, span in zip(self.problem.envs, self.problem.spans):
+        for env, span in zip(cells.envs, cells.spans):
             for kernel, ks in users.items():
                 K = np.ones((1, 1)) if kernel is None else kernel.block(cells.line[span], cells.line)
                 yield span, K, omega[ks, env][:, cells.env], ks

@@ -45,7 +45,7 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
     costs = route_costs(problem, reused=False)
     route = min(costs, key=lambda route: costs[route][1])
     if route in (Blocks, Kronecker) and all(term.main or term.local for term in problem.terms):
-        width = len(problem.lines)
+        width = len(problem.cells.lines)
     else:
         width = 0 if route is Spectral and isinstance(kernels.get("G"), Factored) and len(kernels) == 1 else len(cells)
     fitting, reliabilities = costs[route][1], width and 40 * min(n, rows_at_once(width)) * width

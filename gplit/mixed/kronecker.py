@@ -21,10 +21,10 @@ class Kronecker(OnCells):
     @staticmethod
     def cost(problem: Problem) -> tuple[float, float] | None:
         """Rough operations for a fit, and bytes; None where the route does not apply."""
-        weight, (E, J) = problem.cells.weight, (len(problem.envs), len(problem.lines))
-        if len({term.lines for term in problem.terms} - {None}) != 1 or E == 1 or problem.far_apart:
+        weight, (E, J) = problem.cells.weight, (len(problem.cells.envs), len(problem.cells.lines))
+        if len({term.lines for term in problem.terms} - {None}) != 1 or E == 1 or problem.cells.far_apart:
             return None
-        if (weight != np.repeat(weight[[span.start for span in problem.spans]], problem.per_env)).any():
+        if (weight != np.repeat(weight[[span.start for span in problem.cells.spans]], problem.cells.per_env)).any():
             return None
         m = float(E * J - len(weight) + E)
         step = m**3 + 4 * m * m * J + 60 * E * m * J + 6 * J * E**3 + 50 * E * J * J + 2e6 * E + 1e7
@@ -32,18 +32,18 @@ class Kronecker(OnCells):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        (E, J), lines = (len(problem.envs), len(problem.lines)), problem.lines
+        (E, J), lines = (len(problem.cells.envs), len(problem.cells.lines)), problem.cells.lines
         kernel = next(term.lines for term in problem.terms if term.lines is not None)
         d, self.U = eigh(kernel.block(lines, lines), driver="evd", overwrite_a=True, check_finite=False)
         self.d, self.genetic = np.maximum(d, 0), np.array([term.lines is not None for term in problem.terms])
-        among = np.ix_(problem.envs, problem.envs)
+        among = np.ix_(problem.cells.envs, problem.cells.envs)
         self.omegas = np.array([term.omega(problem.cells.shape[0])[among] for term in problem.terms])
-        firsts = [span.start for span in problem.spans]
+        firsts = [span.start for span in problem.cells.spans]
         self.noise, self.residual = 1 / problem.cells.weight[firsts], problem.residual[firsts]
 
         # The columns of Z, environment by environment and rotated: the environment's own, then its empty cells.
         empty = np.ones((E, 1 + J), bool)
-        empty[problem.env_position, 1 + problem.line_position] = False
+        empty[problem.cells.env_position, 1 + problem.cells.line_position] = False
         self.env, column = np.nonzero(empty)
         self.Z = np.vstack([self.U.sum(axis=0), self.U])[column]
         self.own = np.flatnonzero(column == 0)
@@ -82,14 +82,16 @@ class Kronecker(OnCells):
 
         def solve(rows: np.ndarray) -> np.ndarray:
             grids = np.zeros((len(rows), E, J))
-            grids[:, problem.env_position, problem.line_position] = rows
+            grids[:, problem.cells.env_position, problem.cells.line_position] = rows
             solved = T @ (T.T @ (grids.reshape(-1, J) @ U).reshape(grids.shape) * precision)
             effects = np.hstack([solved[:, env] @ Z[group].T for env, group in enumerate(self.groups)]) @ M
             solved -= T @ (T.T @ np.stack([effects[:, group] @ Z[group] for group in self.groups], axis=1) * precision)
-            return (solved.reshape(-1, J) @ U.T).reshape(grids.shape)[:, problem.env_position, problem.line_position]
+            return (solved.reshape(-1, J) @ U.T).reshape(grids.shape)[
+                :, problem.cells.env_position, problem.cells.line_position
+            ]
 
         def within(span: slice) -> np.ndarray:
-            env, here = problem.env_position[span.start], U[problem.line_position[span]]
+            env, here = problem.cells.env_position[span.start], U[problem.cells.line_position[span]]
             reach = here @ (Z * w[env, self.env]).T
             return here * w[env, env] @ here.T - reach @ M @ reach.T
 

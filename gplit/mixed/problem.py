@@ -9,7 +9,6 @@ __all__ = ['Problem', 'OnCells', 'WithReplicates']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -25,11 +24,6 @@ class Problem:
     terms: Sequence[Term]
     cells: Cells
     residual_by_env: bool = False
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("lines", "per_env", "envs", "line_position", "env_position", "env_means", "far_apart", "spans"):
-            return getattr(self.cells, name)
-        raise AttributeError(name)
 
     @cached_property
     def residual(self) -> np.ndarray:

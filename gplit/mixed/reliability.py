@@ -68,26 +68,26 @@ def _summed(parts: list[Part], chunk: slice, lines: np.ndarray) -> np.ndarray:
 
 def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_targets: int) -> np.ndarray:
     """For a route that gives c′V⁻¹c itself, which leaves only the fixed effects' part of P to take off."""
-    problem, point, cells = solution.problem, solution.optimum.point, solution.problem.cells
+    point, cells = solution.optimum.point, solution.problem.cells
     assert point.inverse.squares is not None
     explained, ViX = np.empty((1 + cells.shape[0], n_targets)), point.ViX[:, : len(cells)]
-    by_line = np.array([np.bincount(problem.line_position, row) for row in ViX])
+    by_line = np.array([np.bincount(cells.line_position, row) for row in ViX])
     for chunk in marker_blocks(1, n_targets, 512):
-        a, b = _summed(mains, chunk, problem.lines), _summed(locals_, chunk, problem.lines)
+        a, b = _summed(mains, chunk, cells.lines), _summed(locals_, chunk, cells.lines)
         squares, shared = point.inverse.squares(a, b), a @ by_line.T
         explained[:, chunk] = squares[0] - by_row(shared @ point.beta_covariance, shared)
-        for env, span, square in zip(problem.envs, problem.spans, squares[1:]):
-            fixed = shared + b[:, problem.line_position[span]] @ ViX[:, span].T
+        for env, span, square in zip(cells.envs, cells.spans, squares[1:]):
+            fixed = shared + b[:, cells.line_position[span]] @ ViX[:, span].T
             explained[1 + env, chunk] = square - by_row(fixed @ point.beta_covariance, fixed)
     return explained
 
 
 def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
-    problem, point, cells = solution.problem, solution.optimum.point, solution.problem.cells
+    point, cells = solution.optimum.point, solution.problem.cells
     explained = np.zeros((1 + cells.shape[0], n_targets))
     mains, locals_ = ([part for part in parts if getattr(part[0], kind)] for kind in ["main", "local"])
     norms = [part for part in parts if isinstance(part[0].envs, np.ndarray)]
-    spans = dict(zip(problem.envs, problem.spans)) if locals_ else {}
+    spans = dict(zip(cells.envs, cells.spans)) if locals_ else {}
     route = solution.route.route if isinstance(solution.route, WithReplicates) else solution.route
     if not parts:
         return explained

@@ -60,12 +60,15 @@ def rotation(kernel: Kernel, lines: np.ndarray, root: np.ndarray) -> Rotation:
     K = kernel.block(lines, lines)
     K *= root
     K *= root[:, None]
-    packed, diagonal, beside, tau, _ = lapack.dsytrd(K.T, lower=True, lwork=64 * J, overwrite_a=True)
+    panel = max(8, J // 40)  # narrow panels are quicker while K fits in the cache
+    packed, diagonal, beside, tau, _ = lapack.dsytrd(K.T, lower=True, lwork=min(panel, 64) * J, overwrite_a=True)
     # The reflectors are packed[1:, :-1]. Starting one entry on shows them to LAPACK in place, with a spare row.
     reflectors = packed.ravel("F")[1 : 1 + J * (J - 1)].reshape((J, J - 1), order="F")
 
     def reflect(rows: np.ndarray, transposed: str) -> np.ndarray:
-        room = 64 * len(rows) + 5000 if len(rows) > 3 else len(rows)  # blocking pays only for many rows
+        room = (
+            64 * len(rows) + 5000 if len(rows) > 3 and len(rows) * J > 5000 else len(rows)
+        )  # blocking pays only for many rows
         return np.hstack([rows[:, :1], lapack.dormqr("L", transposed, reflectors, tau, rows[:, 1:].T, room)[0].T])
 
     return Rotation(diagonal, beside, lambda rows: reflect(rows, "T"), lambda rows: reflect(rows, "N"))

@@ -56,21 +56,21 @@ class Group:
 
 def groups(problem: Problem) -> list[Group]:
     """The environments, grouped where their blocks are equal or nearly so."""
-    noises = np.full((len(problem.envs), len(problem.lines)), np.inf)
-    noises[problem.env_position, problem.line_position] = 1 / problem.cells.weight
+    noises = np.full((len(problem.cells.envs), len(problem.cells.lines)), np.inf)
+    noises[problem.cells.env_position, problem.cells.line_position] = 1 / problem.cells.weight
     members: dict[int, list[int]] = {}
-    for env in np.argsort(-problem.per_env, kind="stable").tolist():
-        firsts, size = [] if problem.residual_by_env else list(members), problem.per_env[env]
-        lines = problem.line_position[problem.spans[env]]
+    for env in np.argsort(-problem.cells.per_env, kind="stable").tolist():
+        firsts, size = [] if problem.residual_by_env else list(members), problem.cells.per_env[env]
+        lines = problem.cells.line_position[problem.cells.spans[env]]
         theirs = noises[np.array(firsts, int)[:, None], lines]
         differing = (
-            (theirs != noises[env, lines]).sum(axis=1) + problem.per_env[firsts] - np.isfinite(theirs).sum(axis=1)
+            (theirs != noises[env, lines]).sum(axis=1) + problem.cells.per_env[firsts] - np.isfinite(theirs).sum(axis=1)
         )
-        allowed = size // 8 if size >= _LEAST_LINES and not problem.far_apart else 0
+        allowed = size // 8 if size >= _LEAST_LINES and not problem.cells.far_apart else 0
         members.setdefault(firsts[differing.argmin()] if (differing <= allowed).any() else env, []).append(env)
     found = []
     for envs in members.values():
-        lines, spans = np.flatnonzero(np.isfinite(noises[envs]).any(axis=0)), [problem.spans[env] for env in envs]
+        lines, spans = np.flatnonzero(np.isfinite(noises[envs]).any(axis=0)), [problem.cells.spans[env] for env in envs]
         cells = np.concatenate([np.arange(span.start, span.stop) for span in spans])
         found.append(Group(envs, lines, noises[envs][:, lines], cells, problem.residual[cells[0]]))
     return found

@@ -39,7 +39,7 @@ from .estimate import Estimate, Gauge
 from .fingerprints import data_fingerprint, digest, fingerprint, model_fingerprint
 from .store import Entry, Recipe, Scope, Store
 from ..validation.cross_validation import fold_memory
-from ..validation.fitting import contenders, observed_cells, usual_models
+from ..validation.fitting import Trainings, contenders, observed_cells, usual_models
 from ..validation.folds import make_splits
 from ..validation.scores import Scores
 
@@ -85,6 +85,7 @@ class Study:
             raise InputError(
                 "None of these models uses markers, so there is nothing to reduce. Add one with G, such as G+E."
             )
+        made = [replace(model, trainings=Trainings()) if model.name in self.marker_models else model for model in made]
         genotypes, X = candidates(self.trial.genotypes)
         self.bench = Bench(X, genotypes.map[["chrom", "pos"]], self.trial.kinship, cells, made, splits, self.seed)
         self.everything = Point("all", X.shape[1], 0)
