@@ -69,10 +69,11 @@ def reference():
             note,
             goal=1,
         )
-    ours = measure(lambda: gp.optimise(cdmin, gp.Choose(400, 100), generations=scale(100, 1)), 1)
-    passed = ours.result.trace.query("best > 0.1876")["evaluations"].min()
-    note = f"{ours.result.value:.4f}; past TrainSel's 0.1876 by {passed:,} evaluations"
-    row("Design by a plain function, CDmin", "100 of 400 wheat lines", ours, None, note)
+    for seed in range(scale(3, 0)):
+        ours = measure(partial(gp.optimise, cdmin, gp.Choose(400, 100), seed=seed), 1)
+        passed = ours.result.trace.query("best > 0.1876")["evaluations"].min()
+        note = f"{ours.result.value:.4f}; past TrainSel's 0.1876 by {passed:,} evaluations"
+        row(f"Design by a plain CDmin function, seed {seed}", "100 of 400 wheat lines", ours, None, note)
 
 
 def greedy(K, size):
@@ -126,7 +127,7 @@ def commands():
         gp.write_genotypes(geno, Path(folder, "geno.bed"))
         size = scale(100, 10)
         for more in [[], ["--envs", "3", "--total", str(2 * size)]]:
-            ours = command(*GPLIT, "design", "geno.bed", "--size", size, "--out", "out", *more, folder=folder)
+            ours = command(*GPLIT, "design", "geno.bed", "--size", size, "--out", len(more), *more, folder=folder)
             job = " ".join(["`gplit design", *more]) + "`"
             row(job, f"{size} of {len(geno.lines)}", ours, through="command")
 

@@ -134,6 +134,7 @@ def mrmr(data, folder):
     """fast-select makes a markers × markers table, so it is run on 4,000 at most, and its time is scaled from there."""
     calls = np.asfortranarray(data.X[:, :: -(-data.X.shape[1] // 4000)])
     (n, p), size = calls.shape, calls.shape[1] // 8
+    whole = fitted("mrmr", data)
     np.save(Path(folder, "classes.npy"), np.ascontiguousarray(np.rint(calls), np.int8))
     np.save(Path(folder, "trait.npy"), trait_classes(data.y))
     theirs, chosen = in_python(FAST_SELECT, "fast_select", folder, size) or (None, [])
@@ -142,7 +143,7 @@ def mrmr(data, folder):
     row(f"mRMR's choice of {size}", data._replace(X=calls).label, ours, {"fast-select": theirs}, same, goal=100)
     peer = "fast-select's one choice × 10" + ", scaled by markers²" * (p < data.X.shape[1])
     theirs = theirs and 10 * theirs * (data.X.shape[1] / p) ** 2
-    row("`mrmr`", data.label, fitted("mrmr", data), {peer: theirs}, "as above")
+    row("`mrmr`", data.label, whole, {peer: theirs}, "as above")
 
 
 def races(data, folder):
@@ -174,9 +175,11 @@ def comparisons(folder):
         geno = gp.clean(simulated.genotypes)
         gp.write_genotypes(geno, Path(folder, "geno.csv"))
         simulated.phenotypes[["line", "y"]].to_csv(Path(folder, "pheno.csv"), index=False)
-        cost = command(*GPLIT, "compare", "geno.csv", "pheno.csv", "--out", "out", "--jobs", 1, *words, folder=folder)
+        words = ["geno.csv", "pheno.csv", "--out", "out", "--overwrite", "--jobs", 1, *words]
+        cost = command(*GPLIT, "compare", *words, folder=folder)
         return "{:,} × {:,}".format(*geno.shape), cost, pd.read_csv(Path(folder, "out/scores.csv"))["r2"]
 
+    compare(40, 60, "--folds", 2, "--iterations", 300)  # so that nothing is left to compile
     label, ours, r2 = compare(scale(1200, 60), scale(5000, 100), "--methods", "rrblup")
     theirs, agreement = None, ""
     if has_r("rrBLUP"):

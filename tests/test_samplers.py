@@ -113,7 +113,7 @@ def test_swaps_visit_each_set_as_often_as_its_posterior_says(most, monkeypatch):
     move = swaps.Swaps(pack(ScaledMarkers(X, Scaling(np.ones(4), np.zeros(4), np.ones(4)))), y, 4)
     effects, draws = np.zeros(4, np.float32), np.zeros((3000, 4))
     for draw in draws:
-        move.offer(swaps.EVERY - 1, prior, effects, np.zeros(30))
+        move.offer(move.every - 1, prior, effects, np.zeros(30))
         draw[:] = effects
     np.testing.assert_allclose(
         np.bincount((draws != 0) @ [8, 4, 2, 1], minlength=16) / 3000, exact / exact.sum(), atol=0.025

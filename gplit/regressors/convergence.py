@@ -39,8 +39,10 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
     halves, W, V = _halves(draws)
     m, n = halves.shape[:2]
     length = fft.next_fast_len(2 * n, real=True)
-    power = (np.abs(fft.rfft(halves, length, axis=1)) ** 2).mean(axis=0)
-    rho = 1 - (W - fft.irfft(power, length, axis=0)[: n - n % 2] / (n - 1)) / V
+    unit_halves = (halves / np.sqrt(V)).astype(np.float32)  # single precision is twice as quick, and ample
+    waves = fft.rfft(unit_halves, length, axis=1)
+    power = (waves.real**2 + waves.imag**2).mean(axis=0)
+    rho = 1 - W / V + fft.irfft(power, length, axis=0)[: n - n % 2] / (n - 1)
     pairs = np.minimum.accumulate(rho[::2] + rho[1::2]).clip(min=0)
     return m * n / np.maximum(2 * pairs.sum(axis=0) - 1, 1)
 

@@ -75,13 +75,14 @@ class Swaps:
         require_memory(20 * MOST_HELD * p, "The swaps of BayesCπ", "Use fewer markers.")
         cross = partial(products, *markers[:3], np.ones(p, np.float32))
         self.markers, self.xy = markers, cross(y)
+        self.every = EVERY * int(np.clip(1e7 / (len(y) * p), 1, 10))  # a swap costs many sweeps of a small problem
         self.overlaps = lru_cache(3 * MOST_HELD)(
             lambda j: cross(markers.rows(slice(j, j + 1), len(y))[0].astype(float))
         )
 
     def offer(self, iteration: int, prior: Prior, effects: np.ndarray, g: np.ndarray) -> None:
         """Let a sparse chain swap, if that is due, changing its `effects` and genetic values `g` in place."""
-        if (iteration + 1) % EVERY or np.count_nonzero(effects) > MOST_HELD:
+        if (iteration + 1) % self.every or np.count_nonzero(effects) > MOST_HELD:
             return
         model, rng = Sparse(self.overlaps, self.xy, prior, np.flatnonzero(effects)), prior.rng
         for _ in range(SWAPS):
