@@ -6,8 +6,10 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import gplit as gp
+from gplit.cli.panel import panel
 from gplit.mixed import footprint, resemblance, solver
 from gplit.mixed.blocks import Blocks
 from gplit.mixed.checks import assert_matches_textbook
@@ -15,6 +17,7 @@ from gplit.mixed.kronecker import Kronecker
 from gplit.mixed.problem import Problem
 from gplit.mixed.terms import Calls
 from gplit.mixed.textbook import covariance, projector
+from gplit.reducers.panels import Reducer
 
 pytestmark = pytest.mark.filterwarnings("ignore::gplit.data.errors.DataWarning")
 
@@ -130,3 +133,14 @@ def test_a_refusal_comes_before_the_kinship_and_what_it_offers_fits(monkeypatch)
     lines = int(re.search(r"About (\d+) lines would fit", str(refusal.value))[1])
     smaller = gp.Trial(simulated.genotypes.take(slice(lines)), simulated.phenotypes)
     assert 2.5e7 < peak_of(lambda: gp.MixedModel().fit(smaller).tables())[1] < 6e7
+
+
+@pytest.mark.parametrize(
+    "out, format, cause", [("file/panel", "csv", "Check the path"), ("panel", "plink", "white space")]
+)
+def test_a_panel_that_cannot_be_written_is_refused_before_it_is_chosen(out, format, cause, tmp_path, monkeypatch):
+    monkeypatch.setattr(Reducer, "prepare", lambda *_: pytest.fail("The reducer ran."))
+    (tmp_path / "file").write_text("line,m1,m2\nL 1,0,2\nL 2,2,0\nL 3,1,1\n")
+    words = [tmp_path / "file", "--reducer", "clustering", "--size", 1, "--format", format, "--out", tmp_path / out]
+    result = CliRunner().invoke(panel, list(map(str, words)))
+    assert result.exit_code == 2 and cause in result.output

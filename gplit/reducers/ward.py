@@ -128,7 +128,7 @@ def _by_neighbours(points: np.ndarray, point_of: np.ndarray) -> np.ndarray:
         rough[moved] = _lifted(centres[alive[moved]], np.float32)
         stale = np.isin(nearest[alive], merges[-1]) | moved
         order = np.concatenate([np.flatnonzero(left & stale), np.flatnonzero(left & ~stale)])
-        alive, rough, asking = alive[order], rough[order], np.count_nonzero(left & stale)
+        alive, rough, asking = alive[order], rough[order], int(np.count_nonzero(left & stale))
     return np.concatenate(merges)[np.argsort(np.concatenate(costs), kind="stable")]
 
 # %% ../../nbs/02_reducers/14_ward.ipynb #00b0723a
