@@ -17,7 +17,10 @@ from book.pages import NOTEBOOKS, ROOT, run_notebook, stored_page
 from book.reference import command_reference, python_reference
 
 SITE = ROOT / "docs" / "_site"
-MANUAL = "files quality models validation study clusters reducers methods samplers design lab examples speed scale papers glossary"
+MANUAL = (
+    "files quality models validation study clusters reducers "
+    "methods samplers design lab examples speed scale papers glossary"
+)
 CHAPTERS = {
     "data": "Data",
     "reducers": "Reducing markers",
