@@ -1,6 +1,7 @@
 """Each reducer, from the calls to the reduced matrix, against scikit-learn, R's fastcluster, glmnet and plink2.
 
-The peers are given floating-point dosages with the gaps filled, and their scaling is counted, as gplit's is.
+Both sides are given an array without names: gplit its calls, and the peers floating-point dosages with the gaps
+filled. Scaling is counted on both.
 """
 
 import tempfile
@@ -46,7 +47,8 @@ def race(folder, lines, markers):
     (n, p), data, rng = geno.shape, size(geno), np.random.default_rng(0)
 
     def reduce(reducer):
-        return measure(lambda: (reducer, reducer.fit_transform(geno, y)))
+        given = geno if isinstance(reducer, reducers.LD) else geno.calls  # pruning needs the map
+        return measure(lambda: (reducer, reducer.fit_transform(given, y)))
 
     kinds = [reducers.Projection, reducers.Leverage, reducers.Sampling, reducers.Ridge, reducers.Uniform, reducers.LD]
     projection, leverage, sampling, ridge, uniform, ld = (reduce(kind(KEEP)) for kind in kinds)
