@@ -1,7 +1,7 @@
 """What every benchmark shares: one thread, the cost of a call or a command, the peers, and the table.
 
 Import this module first: it fixes the thread count before NumPy loads. A topic is a script that measures gplit with
-`measure` or `command`, times its peers, and calls `row`; `reducers.py` is an example. Times are processor seconds.
+`measure` or `command`, times its peers, and calls `row`; `preparing.py` is a short example. Times are processor seconds.
 """
 
 import ctypes
@@ -197,8 +197,3 @@ def seconds(work, repeats=3):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def ratio(job, ours, theirs, peer, note=""):
-    """Print how many times faster than a peer gplit did a job."""
-    print(f"{job:<44} {ours:9.4g} s   {peer:<22} {theirs:9.4g} s   {theirs / ours:8,.1f} ×   {note}", flush=True)
