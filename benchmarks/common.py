@@ -1,7 +1,7 @@
 """What every benchmark shares: one thread, the cost of a call or a command, the peers, and the table.
 
 Import this module first: it fixes the thread count before NumPy loads. A topic is a script that measures gplit with
-`measure` or `command`, times its peers, and calls `row`; `preparing.py` is a short example. Times are processor seconds.
+`measure` or `command`, times its peers, and calls `row`; `preparing.py` is an example. Times are processor seconds.
 """
 
 import ctypes
