@@ -1,12 +1,12 @@
 """The shortcuts for big inputs against dense formulas, and memory against its estimates."""
 
 import re
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from test_solver import peak_bytes
 
 import gplit as gp
 from gplit.cli.panel import panel
@@ -20,14 +20,6 @@ from gplit.mixed.textbook import covariance, projector
 from gplit.reducers.panels import Reducer
 
 pytestmark = pytest.mark.filterwarnings("ignore::gplit.data.errors.DataWarning")
-
-
-def peak_of(work):
-    tracemalloc.start()
-    try:
-        return work(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def by_blocks(monkeypatch):
@@ -104,7 +96,7 @@ def test_marker_space_equals_the_dense_formulas():
 
 def test_marker_space_holds_no_floating_point_copy_of_the_calls():
     trial = gp.simulate(lines=60_000, markers=300, envs=1).trial()
-    assert peak_of(lambda: gp.MixedModel().fit(trial).tables())[1] < 3 * trial.genotypes.calls.size
+    assert peak_bytes(lambda: gp.MixedModel().fit(trial).tables())[1] < 3 * trial.genotypes.calls.size
 
 
 SHAPES = {
@@ -118,7 +110,7 @@ SHAPES = {
 def test_the_estimate_is_near_the_peak(route):
     trial = gp.simulate(**SHAPES[route]).trial()
     model = gp.MixedModel()
-    peak, setup = peak_of(lambda: model.fit(trial).tables())[1], model.setup_
+    peak, setup = peak_bytes(lambda: model.fit(trial).tables())[1], model.setup_
     estimate = footprint.footprint(setup._terms, ["G"], setup.additive, setup.cells, False, len(trial.lines))
     assert 0.7 < estimate / peak < 1.5
 
@@ -132,7 +124,7 @@ def test_a_refusal_comes_before_the_kinship_and_what_it_offers_fits(monkeypatch)
     assert "kinship" not in vars(trial)
     lines = int(re.search(r"About (\d+) lines would fit", str(refusal.value))[1])
     smaller = gp.Trial(simulated.genotypes.take(slice(lines)), simulated.phenotypes)
-    assert 2.5e7 < peak_of(lambda: gp.MixedModel().fit(smaller).tables())[1] < 6e7
+    assert 2.5e7 < peak_bytes(lambda: gp.MixedModel().fit(smaller).tables())[1] < 6e7
 
 
 @pytest.mark.parametrize(
