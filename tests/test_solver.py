@@ -62,7 +62,7 @@ def test_a_rehearsed_fold_equals_the_oracle():
     trial, geno = simulated.trial(), simulated.genotypes.to_frame()
     (model,), _ = contenders(trial, "G+E+GxE")
     test = np.random.default_rng(0).random(280) < 0.2
-    assert solver.solve(model.terms, model.cells.take(~test), reused=True).route.scattered
+    assert solver.solve(model.terms, model.cells.take(~test), reused=True).route.gaps.scattered
     G, E = oracle.kinship(geno), oracle.identity(trial.envs)
     terms = {"E": (oracle.ones(geno.index), E), "G": (G, oracle.ones(trial.envs)), "GxE": (G, E)}
     table = oracle.fit(trial.records[~test], terms)[2].loc[

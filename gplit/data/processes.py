@@ -103,6 +103,8 @@ def _perform(file: Path, spans: tuple[tuple[int, int], ...], tasks: Sequence[Any
 
 _RESTING: dict[int, Any] = {}  # pools between jobs, by size; their processes end after ten idle seconds
 _THREAD_LIMITS = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+# Every fold frees and claims the same few megabytes. These keep glibc from handing them back to the system each time.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 
 class Processes(Workers):
@@ -126,7 +128,7 @@ class Processes(Workers):
         self._spans, self._pool = tuple(spans), _RESTING.pop(size, None)
         if self._pool is None or self._pool._flags.broken:
             self._pool = ProcessPoolExecutor(
-                size, timeout=10, initializer=_start, initargs=[os.getpid()], env=_THREAD_LIMITS
+                size, timeout=10, initializer=_start, initargs=[os.getpid()], env=_THREAD_LIMITS | _KEEP_MEMORY
             )
 
     def slots(self) -> int:

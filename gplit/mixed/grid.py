@@ -6,13 +6,13 @@
 __all__ = ['Grid']
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #6e9ab522
-from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, eigh, helmert
+from scipy.linalg import blas, eigh
 
-from .algebra import inner, inverse_root, invert
+from .algebra import inverse_root, invert
+from .gaps import Gaps
 from .problem import Problem
 from .reml import Inverse
 from .terms import Matrix
@@ -23,7 +23,7 @@ class _Spectrum:
         typical = G.diagonal().mean()
         d, U = eigh(G - typical / len(G), driver="evd", overwrite_a=True, check_finite=False)
         self.U, self.d = np.ascontiguousarray(U), np.maximum(d, 1e-9 * typical)
-        first = np.arange(len(d)) == 0
+        self.Ut, first = U.T, np.arange(len(d)) == 0  # both by rows, as thin products are quickest that way
         self.d[0] = 0
         self.shapes = np.array([~first, self.d, first], float)  # every variance is a sum of these three
 
@@ -31,7 +31,7 @@ class _Spectrum:
     def single(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """U, U′ and the squares of U's entries, in single precision."""
         U = self.U.astype(np.float32)
-        return U, U.T.copy(), U * U
+        return U, self.Ut.astype(np.float32), U * U
 
     @cached_property
     def powers(self) -> np.ndarray:
@@ -40,12 +40,6 @@ class _Spectrum:
         roots = [self.U[:, 1:] * self.d[1:] ** power for power in (-0.5, 0.5)]
         inverse, G = (root @ root.T for root in roots)
         return np.array([inverse, np.eye(J) - 1 / J, G, np.full((J, J), 1 / J)]).reshape(4, -1)
-
-
-@cache
-def _turn(n_envs: int) -> np.ndarray:
-    """The rotation of environments to their mean and contrasts."""
-    return helmert(n_envs, full=True)
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #43d880ac
 class Grid:
@@ -67,19 +61,18 @@ class Grid:
         J = problem.cells.shape[1]
         absent = (J - problem.cells.per_env).astype(float)
         if len(problem.cells) == len(problem.cells.lines) * len(problem.cells.envs):
-            return 8 * (3 * absent[0] ** 2 * J + absent[0] ** 3) + 2e7, 48 * J**2
+            return 8 * (3 * absent[0] ** 2 * J + absent[0] ** 3) + 2e7, 68 * J**2
         work = np.sum(3 * absent**2 * J + 5 * absent**3 + 4e6) + 2 * J**3
-        return 3 * work, 96 * J**2 + np.sum(16 * absent * J + 32 * absent**2)
+        return 3 * work, 116 * J**2 + np.sum(16 * absent * J + 32 * absent**2)
 
     def __init__(self, problem: Problem) -> None:
         cells, (E, J) = problem.cells, (len(problem.cells.envs), problem.cells.shape[1])
         self.main, kernel = next((k, term.lines) for k, term in enumerate(problem.terms) if term.main)
         assert isinstance(kernel, Matrix)
         self.spectrum = kernel.memo.get("spectrum") or kernel.memo.setdefault("spectrum", _Spectrum(kernel.K))
-        self.shape, self.place, self.turn = (E, J), cells.env_position * J + cells.line, _turn(E)
-        self.level = J * (
-            2 + cells.env_means @ cells.env_means / E
-        )  # the constant vector's eigenvalue in the main effect
+        self.gaps: Gaps = cells.memo.get("gaps") or cells.memo.setdefault("gaps", Gaps(cells))
+        self.shape, between = (E, J), cells.env_means @ cells.env_means / E
+        self.level = J * (2 + between)  # the constant vector's eigenvalue in the main effect
 
         # The part of each variance in v, as multiples of the three shapes: for the contrasts, then for the mean.
         self.multiples = np.zeros((2, problem.n_variances, 3))
@@ -89,56 +82,33 @@ class Grid:
         self.multiples[1, self.main] = [0, E, E * self.level]
         self.slopes = self.multiples @ self.spectrum.shapes
         self.kind = (np.arange(E) == 0).astype(int)  # whether each rotated environment is the mean
-        self.all_slopes = self.slopes[self.kind].transpose(1, 0, 2).reshape(problem.n_variances, 1, E * J)
-
-        self.data = self.from_cells(cells.data)
-        absent = np.ones(E * J, bool)
-        absent[self.place] = False
-        self.absent = absent.reshape(E, J)
-        self.scattered = bool((self.absent != self.absent[0]).any())
+        self.all_slopes = self.slopes.transpose(1, 0, 2).take(self.kind, axis=1).reshape(-1, 1, E * J)
+        self.data = (self.gaps.filled @ self.spectrum.U).reshape(-1, E * J)
 
     def inverse(self, variances: np.ndarray) -> Inverse:
-        return _without_cells(self, variances) if self.scattered else _without_lines(self, variances)
-
-    @cached_property
-    def gaps(self) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-        """Each environment with gaps: its absent lines, their rows of U, and their place in a flat J × J matrix."""
-        absent = [(env, np.flatnonzero(row)) for env, row in enumerate(self.absent) if row.any()]
-        return [
-            (env, lines, self.spectrum.U[lines], (lines[:, None] * self.shape[1] + lines).ravel())
-            for env, lines in absent
-        ]
+        return _without_cells(self, variances) if self.gaps.scattered else _without_lines(self, variances)
 
     @cached_property
     def absent_rows(self) -> np.ndarray:
         """The rows of U for the lines that the first environment lacks."""
-        return self.spectrum.U[self.absent[0]]
-
-    @property
-    def hidden(self) -> np.ndarray:
-        """The share of each eigenvector that lies in the empty cells, averaged over environments."""
-        return (self.absent.sum(axis=0, dtype=np.float32) @ self.spectrum.single[2]).astype(float) / self.shape[0]
+        return self.spectrum.U[self.gaps.absent[0]]
 
     @cached_property
-    def in_gaps(self) -> Callable[[np.ndarray], np.ndarray]:
-        """The projection of coordinates, of shape (E, J), on the empty cells; in single precision."""
-        if not self.scattered:
-            rows = self.absent_rows.astype(np.float32)
-            return lambda z: z @ rows.T @ rows
-        (U, Ut, _), turn, absent = self.spectrum.single, self.turn.astype(np.float32), self.absent.astype(np.float32)
-        return lambda z: turn @ (turn.T @ z @ Ut * absent) @ U
+    def blocks(self) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+        """Each environment with gaps: its absent lines, their rows of U, and their place in a flat J × J matrix."""
+        U, J = self.spectrum.U, self.shape[1]
+        return [(env, at, U.take(at, axis=0), np.add.outer(at * J, at).ravel()) for env, at in self.gaps.by_env.items()]
 
     def times(self, rows: np.ndarray) -> np.ndarray:
         return self.all_slopes * rows
 
     def from_cells(self, rows: np.ndarray) -> np.ndarray:
-        grids = np.zeros((len(rows), self.shape[0] * self.shape[1]))
-        grids[:, self.place] = rows
-        rotated = grids.reshape(-1, self.shape[1]) @ self.spectrum.U
-        return (self.turn @ rotated.reshape(-1, *self.shape)).reshape(grids.shape)
+        grids = np.zeros((len(rows), *self.shape))
+        grids.reshape(len(rows), -1)[:, self.gaps.place] = rows
+        return (self.gaps.turn @ grids @ self.spectrum.U).reshape(len(rows), -1)
 
     def to_cells(self, row: np.ndarray) -> np.ndarray:
-        return (self.turn.T @ row.reshape(self.shape) @ self.spectrum.U.T).ravel()[self.place]
+        return (self.gaps.turn.T @ row.reshape(self.shape) @ self.spectrum.Ut).take(self.gaps.place)
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #7d2d5746
 def _without_lines(grid: Grid, variances: np.ndarray) -> Inverse:
@@ -166,18 +136,20 @@ def _without_lines(grid: Grid, variances: np.ndarray) -> Inverse:
     return Inverse(logdet, copies @ np.vecdot(grid.slopes, (precision * left)[:, None]), solve)
 
 # %% ../../nbs/03_mixed/13_grid.ipynb #eba9e2ed
+# Which of the four powers of G is the product of two shapes, divided by d.
+_PRODUCTS = np.zeros((3, 3, 4))
+_PRODUCTS[[0, 0, 1, 1, 2], [0, 1, 0, 1, 2], [0, 1, 1, 2, 3]] = 1
+
+
 def _without_cells(grid: Grid, variances: np.ndarray) -> Inverse:
-    (E, J), spectrum = grid.shape, grid.spectrum
+    (E, J), spectrum, turn = grid.shape, grid.spectrum, grid.gaps.turn
     genetic, (contrast, mean) = variances[grid.main], variances @ grid.multiples
-    precision = 1 / (variances @ grid.slopes)
+    precision, products = 1 / (variances @ grid.slopes), _PRODUCTS / [1, 1, 1, grid.level]
     a, root_a, scale = precision[0], np.sqrt(precision[0]), precision[grid.kind]
-    # Which of the four powers of G is the product of two shapes, divided by d.
-    products = np.zeros((3, 3, 4))
-    products[[0, 0, 1, 1, 2], [0, 1, 0, 1, 2], [0, 1, 1, 2, 3]] = [1, 1, 1, 1, 1 / grid.level]
 
     N = contrast @ (mean @ products) @ spectrum.powers
     logdet, Dis = np.log(spectrum.d[1:]).sum() + np.log(grid.level) - (E - 2) * np.log(a).sum(), []
-    for _, _, U, place in grid.gaps:
+    for _, _, U, place in grid.blocks:
         root = U * root_a
         Di, block_logdet = invert(root @ root.T)
         np.subtract.at(N, place, genetic * Di.ravel("K"))
@@ -188,22 +160,22 @@ def _without_cells(grid: Grid, variances: np.ndarray) -> Inverse:
     moments = products @ (spectrum.powers @ Ni.ravel("K"))
     traces = grid.multiples[0] @ moments @ mean + grid.multiples[1] @ moments @ contrast
     hidden = np.zeros(J)  # the diagonal of U′Q_mm⁻¹U, summed over environments
-    for (_, _, U, place), Di in zip(grid.gaps, Dis):
-        Ni_block = Ni.ravel("K").take(place).reshape(Di.shape)
-        traces[grid.main] -= inner(Ni_block, Di)
-        hidden += np.einsum("ij,ij->j", U, (Di + genetic * (Di @ Ni_block @ Di)) @ U)
+    for (_, _, U, place), Di in zip(grid.blocks, Dis):
+        coupled = Di @ Ni.ravel("K").take(place).reshape(Di.shape)
+        traces[grid.main] -= coupled.trace()
+        hidden += np.einsum("ij,ij->j", U, (Di + genetic * (coupled @ Di)) @ U)
     traces += grid.slopes[0] @ ((E - 2) * a - a * a * hidden)
 
     def solve(rows: np.ndarray) -> np.ndarray:
         solved = rows.reshape(-1, E, J) * scale
-        by_env, totals, parts = grid.turn.T @ solved, np.zeros((len(rows), J)), []
-        for (env, lines, U, _), Di in zip(grid.gaps, Dis):
-            parts.append(by_env[:, env] @ U.T @ Di)
-            totals[:, lines] += parts[-1]
-        shared = genetic * totals @ Ni
-        by_env[:] = 0
-        for (env, lines, U, _), Di, part in zip(grid.gaps, Dis, parts):
-            by_env[:, env] = (part + shared[:, lines] @ Di) @ U
-        return (solved - grid.turn @ by_env * scale).reshape(rows.shape)
+        by_env, totals, parts = (turn.T @ solved).transpose(1, 2, 0), np.zeros((J, len(rows))), []
+        for (env, lines, U, _), Di in zip(grid.blocks, Dis):
+            parts.append(Di @ (U @ by_env[env]))
+            totals[lines] += parts[-1]
+        shared, lost = Ni @ (genetic * totals), np.zeros(solved.shape)
+        for (env, lines, U, _), Di, part in zip(grid.blocks, Dis, parts):
+            np.matmul((part + Di @ shared.take(lines, axis=0)).T, U, out=lost[:, env])
+        solved -= turn @ lost * scale
+        return solved.reshape(rows.shape)
 
     return Inverse(logdet + logdet_N, traces, solve)

@@ -52,7 +52,7 @@ class OnCells:
         images = np.zeros((self.problem.n_variances, *rows.shape))
         grids = cells.on_grid(rows)
         for k, term in enumerate(self.problem.terms):
-            images[k] = term.times(grids)[:, cells.env, cells.line]
+            images[k] = np.broadcast_to(term.times(grids), grids.shape)[:, cells.env, cells.line]
         images[self.problem.residual, :, np.arange(len(cells))] = (rows / cells.weight).T
         return images
 

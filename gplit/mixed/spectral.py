@@ -6,14 +6,51 @@
 __all__ = ['Spectral']
 
 # %% ../../nbs/03_mixed/12_spectral.ipynb #d932d15c
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import lapack
 
+from .cells import Cells
 from .problem import Problem
 from .reml import Inverse
 from .rotations import rotation, rotation_cost
 
 # %% ../../nbs/03_mixed/12_spectral.ipynb #5884eeba
+class _Split:
+    """The weighted indicators of so many environments, X and y, split into lines' means and the rest."""
+
+    def __init__(self, cells: Cells, n_envs: int) -> None:
+        self.n_envs, self.data, self.line, self.env = n_envs, cells.data, cells.line_position, cells.env_position
+        self.root, self.root_totals = np.sqrt(cells.weight), np.sqrt(np.bincount(self.line, cells.weight))
+        self.share = self.root / self.root_totals[self.line]  # each cell's part in its line's unit vector
+        self.means, self.log_weight = self.line_means(self.rows()), np.log(cells.weight).sum()
+
+    def rows(self) -> np.ndarray:
+        return np.vstack([self.env == np.arange(self.n_envs)[:, None], self.data]) * self.root
+
+    def mixed(self, weights: np.ndarray) -> np.ndarray:
+        """`weights @ rows()`, without forming them."""
+        return (weights[self.n_envs :] @ self.data + (weights[self.env] if self.n_envs else 0)) * self.root
+
+    def line_means(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(self.line, row * self.share) for row in rows])
+
+    def rest(self, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For what the rows hold beyond `covered`: an orthonormal basis, as mixtures of them, and the coordinates."""
+        rows = self.rows()
+        scale = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        rows -= covered[:, self.line] * self.share
+        squares, directions = np.linalg.eigh(rows @ rows.T / scale / scale.T)
+        directions, lengths = directions[:, squares > 1e-14], np.sqrt(squares[squares > 1e-14])
+        return (directions / lengths / scale).T, directions * lengths * scale
+
+    @cached_property
+    def within_lines(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rest, where the rotation covers all of the means."""
+        return self.rest(self.means)
+
+# %% ../../nbs/03_mixed/12_spectral.ipynb #7d97ea5a
 class Spectral:
     """One main effect of lines, with effects of environments, any weights and empty cells."""
 
@@ -30,40 +67,24 @@ class Spectral:
         return work + operations, memory + space
 
     def __init__(self, problem: Problem) -> None:
-        cells, self.n_cells, self.line = problem.cells, len(problem.cells), problem.cells.line_position
+        cells, self.n_cells = problem.cells, len(problem.cells)
         (self.genetic, kernel), *_ = [(k, term.lines) for k, term in enumerate(problem.terms) if term.lines is not None]
-        among = np.ix_(cells.envs, cells.envs)
-        self.omegas = {
-            k: term.omega(cells.shape[0])[among] for k, term in enumerate(problem.terms) if term.lines is None
-        }
-        self.root, totals = np.sqrt(cells.weight), np.bincount(self.line, cells.weight)
-        self.share = self.root / np.sqrt(totals)[self.line]  # each cell's part in its line's unit vector
-        self.rotation = rotation(kernel, cells.lines, np.sqrt(totals))
-        self.n_lines, self.rank = len(totals), len(self.rotation.diagonal)
+        levels = [(k, term) for k, term in enumerate(problem.terms) if term.lines is None]
+        self.omegas = {k: term.omega(cells.shape[0])[cells.envs][:, cells.envs] for k, term in levels}
+        E = len(cells.envs) if levels else 0
+        self.split: _Split = cells.memo.get(("split", E)) or cells.memo.setdefault(("split", E), _Split(cells, E))
+        self.rotation = rotation(kernel, cells.lines, self.split.root_totals)
+        self.rank, rotated = len(self.rotation.diagonal), self.rotation.forth(self.split.means)
+        whole = self.rank == len(cells.lines)
+        self.covered = self.split.means if whole else self.rotation.back(rotated)
+        self.rest_basis, rest = self.split.within_lines if whole else self.split.rest(self.covered)
 
-        E = len(cells.envs) if self.omegas else 0
-        rows = np.vstack([cells.env_position == np.arange(E)[:, None], cells.data]) * self.root
-        means = self._line_means(rows)
-        rotated = self.rotation.forth(means)
-        covered = means if self.rank == self.n_lines else self.rotation.back(rotated)
-        self.rest = rows - covered[:, self.line] * self.share
-        scale = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-        squares, directions = np.linalg.eigh(self.rest @ self.rest.T / scale / scale[:, None])
-        kept = squares > 1e-14
-        self.rest_basis = (directions[:, kept] / np.sqrt(squares[kept]) / scale[:, None]).T
-        coordinates = np.hstack([rotated, directions[:, kept] * np.sqrt(squares[kept]) * scale[:, None]])
-        self.T, self.data = coordinates[:E], coordinates[E:]
         # One spare coordinate keeps LAPACK's tridiagonal routines from ever meeting a 1 × 1 matrix.
-        self.T, self.data = np.hstack([self.T, np.zeros((E, 1))]), np.hstack([self.data, np.zeros((len(self.data), 1))])
-        self.diagonal, self.beside = np.zeros(self.data.shape[1]), np.zeros(self.data.shape[1] - 1)
-        self.diagonal[: self.rank], self.beside[: len(self.rotation.beside)] = (
-            self.rotation.diagonal,
-            self.rotation.beside,
-        )
-        self.log_weight = np.log(cells.weight).sum()
-
-    def _line_means(self, rows: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(self.line, row * self.share) for row in rows])
+        coordinates = np.concatenate([rotated, rest, np.zeros((len(rest), 1))], axis=1)
+        self.T, self.data = coordinates[:E], coordinates[E:]
+        self.diagonal, self.beside = np.zeros(coordinates.shape[1]), np.zeros(coordinates.shape[1] - 1)
+        self.diagonal[: self.rank] = self.rotation.diagonal
+        self.beside[: len(self.rotation.beside)] = self.rotation.beside
 
     def _kernel_times(self, rows: np.ndarray) -> np.ndarray:
         product = rows * self.diagonal
@@ -80,7 +101,7 @@ class Spectral:
         # The band of a tridiagonal inverse follows from the pivots taken from either end.
         on = 1 / (pivots + lapack.dpttrf(diagonal[::-1], beside[::-1])[0][::-1] - diagonal)
         unseen = self.n_cells - len(diagonal)
-        logdet = np.log(pivots).sum() + unseen * np.log(residual) - self.log_weight
+        logdet = np.log(pivots).sum() + unseen * np.log(residual) - self.split.log_weight
         traces = np.zeros(len(variances))
         traces[self.genetic] = on @ self.diagonal - 2 * (multipliers * on[1:]) @ self.beside
         traces[-1] = on.sum() + unseen / residual
@@ -110,9 +131,10 @@ class Spectral:
         return images
 
     def from_cells(self, rows: np.ndarray) -> np.ndarray:
-        rotated = self.rotation.forth(self._line_means(rows * self.root))
+        rotated = self.rotation.forth(self.split.line_means(rows * self.split.root))
         return np.hstack([rotated, np.zeros((len(rows), len(self.diagonal) - self.rank))])
 
     def to_cells(self, row: np.ndarray) -> np.ndarray:
-        by_line = self.rotation.back(row[None, : self.rank])[0]
-        return self.root * (by_line[self.line] * self.share + row[self.rank : -1] @ self.rest_basis @ self.rest)
+        split, mixture = self.split, row[self.rank : -1] @ self.rest_basis
+        by_line = self.rotation.back(row[None, : self.rank])[0] - mixture @ self.covered
+        return split.root * (by_line[split.line] * split.share + split.mixed(mixture))

@@ -6,6 +6,8 @@
 __all__ = ['starts']
 
 # %% ../../nbs/03_mixed/15_start.ipynb #28eb93af
+from collections.abc import Callable
+
 import numpy as np
 
 from .grid import Grid
@@ -38,19 +40,30 @@ def _moments(problem: Problem) -> np.ndarray:
 _NEAR = 2e-3
 
 
+def _in_gaps(grid: Grid) -> Callable[[np.ndarray], np.ndarray]:
+    """The projection of coordinates, of shape (E, J), on the empty cells."""
+    if not grid.gaps.scattered:
+        rows = grid.absent_rows.astype(np.float32)
+        return lambda z: z @ rows.T @ rows
+    (U, Ut, _), turn = grid.spectrum.single, grid.gaps.turn.astype(np.float32)
+    absent = grid.gaps.absent.astype(np.float32)
+    return lambda z: turn @ (turn.T @ z @ Ut * absent) @ U
+
+
 def _rehearse(grid: Grid, variances: np.ndarray) -> Start:
-    (E, J), hidden = grid.shape, grid.hidden
+    (E, J), in_gaps = grid.shape, _in_gaps(grid)
+    hidden = (grid.gaps.absent.sum(axis=0, dtype=np.float32) @ grid.spectrum.single[2]).astype(float) / E
     slopes = grid.slopes.transpose(1, 0, 2).reshape(len(variances), 2 * J)
     copies = np.repeat([E - 1.0, 1.0], J)
     copies[J] = 0  # REML leaves out the overall mean
     # Each separate problem's rotated environments, its noise in the 2J variances per unit of s, and its gaps.
-    together = np.ones((1, 2)) if grid.scattered or E == 1 else np.eye(2)
+    together = np.ones((1, 2)) if grid.gaps.scattered or E == 1 else np.eye(2)
     rows = together[:, grid.kind].astype(np.float32)
     odds = np.multiply.outer(together, hidden / (1.001 - hidden)).reshape(-1, 2 * J)
     counts, gaps = together.repeat(J, axis=1) * copies, rows.sum(axis=1) * hidden.sum()
     z, s = grid.data[-1].reshape(E, J).astype(np.float32), np.full(len(gaps), variances[-1])
     free, moved = np.ones(len(variances), bool), 1.0
-    for rounds in [3, *[1] * 11]:
+    for rounds in [2 if grid.gaps.scattered else 4, *[1] * 11]:
         v = variances @ slopes
         precision = (1 / v).astype(np.float32).reshape(2, J)[grid.kind]
         for _ in range(rounds):
@@ -59,7 +72,7 @@ def _rehearse(grid: Grid, variances: np.ndarray) -> Start:
             taken = counts @ share
             s *= np.exp(np.tanh((gaps - taken) / (taken - counts @ share**2)))
             if moved > _NEAR:
-                slope = grid.in_gaps(z * precision)
+                slope = in_gaps(z * precision)
                 length = rows @ np.vecdot(slope, slope) / (rows @ np.vecdot(slope * precision, slope) + 1e-30)
                 z -= slope * (length @ rows)[:, None]
         # The curvature of the determinant, in the variances and s together, and then with s at its best.
@@ -82,7 +95,7 @@ def starts(problem: Problem, route: Route) -> list[Start]:
     """Where to start REML, for a trait with unit variance within environments."""
     guess = _moments(problem)
     if len(problem.cells) > _FEW_CELLS:
-        return [_rehearse(route, guess) if isinstance(route, Grid) and route.absent.any() else Start(guess)]
+        return [_rehearse(route, guess) if isinstance(route, Grid) and route.gaps.by_env else Start(guess)]
     if len(problem.cells.envs) > 1 and np.ptp(problem.cells.env_means) < 1e-5:
         return [Start(guess)]
     of_lines = np.array([term.lines is not None for term in problem.terms] + [True] * (len(guess) - len(problem.terms)))

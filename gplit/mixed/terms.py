@@ -210,12 +210,10 @@ class Term:
         return np.ones((n_envs, n_envs)) if self.main else np.eye(n_envs)
 
     def times(self, grids: np.ndarray) -> np.ndarray:
-        """ΩAK for each grid A in an array of shape (..., n_envs, n_lines)."""
+        """ΩAK for each grid A in an array of shape (..., n_envs, n_lines). Axes where it is flat have length 1."""
         mixed = self.envs @ grids if isinstance(self.envs, np.ndarray) else grids
         if self.main:
             mixed = grids.sum(axis=-2, keepdims=True)
         if self.lines is None:
-            product = mixed.sum(axis=-1, keepdims=True)
-        else:
-            product = self.lines.times(mixed.reshape(-1, mixed.shape[-1])).reshape(mixed.shape)
-        return np.broadcast_to(product, grids.shape)
+            return mixed.sum(axis=-1, keepdims=True)
+        return self.lines.times(mixed.reshape(-1, mixed.shape[-1])).reshape(mixed.shape)
