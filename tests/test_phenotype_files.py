@@ -104,6 +104,16 @@ def test_an_ambiguous_number_names_the_option(read):
     assert settled["yield"][0] == 1234 and "read '1.234' in 'yield' as 1234" in settled.attrs["notes"][0]
 
 
+def test_zero_is_missing_in_a_fam_of_cases_and_controls(read):
+    def values(*written):
+        return list(
+            read("".join(f"0 L{at} 0 0 1 {each}\n" for at, each in enumerate(written)), "a.fam")["phenotype"].dropna()
+        )
+
+    assert values(1, 0, 2, -9) == [1, 2]
+    assert values(1, 0, 1) == [1, 0, 1] and values(1, 0, 2, 3) == [1, 0, 2, 3]
+
+
 def test_minus_nine_is_missing_in_a_fam_and_elsewhere_only_if_declared(read):
     fam = "0 L1 0 0 1 4.1\n0 L2 0 0 1 -9\n0 L3 0 0 2 5.0\n0 L4 0 0 2 NA\n"
     assert records(read(fam, "a.fam")) == [["L1", "all", 4.1], ["L3", "all", 5]]

@@ -160,11 +160,20 @@ def warn_of_codes(table: pd.DataFrame, column: str) -> None:
             )
 
 # %% ../../nbs/01_data/30_phenotypes.ipynb #94da4ddb
+def _case_or_control(cells: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """In PLINK's own phenotype columns, 0 among nothing but 1 for a control and 2 for a case is a missing value."""
+    for name in distinct_columns(cells)[columns]:
+        if set(cells[name]) - {"-9", "NA"} == {"0", "1", "2"}:
+            cells[name] = cells[name].replace("0", "")
+            note(cells, f"read 0 in {name!r} as missing, as PLINK does. If it is a score, put it in a plain table.")
+    return cells
+
+
 def _cells(path: str | os.PathLike, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
     """The text of a phenotype file under its column names, and the format's own codes for a missing value."""
     if Path(path).suffix.lower() == ".fam":
         fam = Table(path, separator=" ").frame(names=["family", "line", "father", "mother", "sex", "phenotype"])
-        return fam, ["-9"]
+        return _case_or_control(fam, ["phenotype"]), ["-9"]
     table = Table(path, sheet)
     tags = [cells[0].lower() for _, cells in table.head[:12]]
     typed = [at for at, tag in enumerate(tags[:-1]) if tag in ("taxa", "data", "factor", "covariate")]
@@ -188,7 +197,9 @@ def _cells(path: str | os.PathLike, sheet: str | None) -> tuple[pd.DataFrame, li
         long.attrs = cells.attrs
         return long, ["-999"]
     cells = table.frame()
-    return cells, ["-9"] if {"FID", "#FID", "#IID"} & set(cells) else []
+    if {"FID", "#FID", "#IID"} & set(cells):
+        return _case_or_control(cells, [name for name in cells if re.fullmatch(r"PHENO(TYPE|\d*)", name)]), ["-9"]
+    return cells, []
 
 
 _DESIGN = re.compile(
