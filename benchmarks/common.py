@@ -102,6 +102,18 @@ def plink2(*words, folder):
     return program("plink2") and best("plink2", *words, "--threads", 1, "--out", "peer", folder=folder)
 
 
+def share_of_peak(operations, cost, dtype=float):
+    """A loop's rate of arithmetic, and its share of a large matrix product's, which is the machine's limit."""
+    import numpy as np
+
+    square = np.ones((1536, 1536), dtype)
+    rate, limit = (
+        operations / cost.seconds,
+        2 * len(square) ** 3 / measure(lambda: (square @ square.copy()).shape, 5).seconds,
+    )
+    return f"{rate / 1e9:.0f} GFLOPS, {rate / limit:.0%} of a matrix product's {limit / 1e9:.0f}"
+
+
 def absent(what):
     print(f"absent: {what}", file=sys.stderr, flush=True)
 

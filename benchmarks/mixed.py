@@ -7,7 +7,7 @@ is given them too. Its time is for the default 1,500 iterations: from the first 
 import tempfile
 from pathlib import Path
 
-from common import command, has_r, measure, python_with, row, run_r, scale, size  # isort: skip
+from common import command, has_r, measure, python_with, row, run_r, scale, share_of_peak, size  # isort: skip
 
 import numpy as np
 from inputs import correlation, simulated
@@ -96,7 +96,10 @@ def folds(folder, trial, data, name, schemes, goals=False):
             V = sum(covariance(term, len(trial.envs), place, place) for term in model.terms) + np.eye(train.sum())
             copies = [V.copy("F") for _ in range(3)]
             dense = measure(lambda copies=copies: cholesky(copies.pop(), True, True, False).shape)
-            row(job, data, ours, {"one Cholesky of its covariance": dense}, goal=5)
+            # One inverse among the lines, and for each environment's m gaps two products with U and three m × m steps.
+            J, m = cells.shape[1], np.bincount(cells.env[test])
+            rate = share_of_peak(J**3 + np.sum(3 * m**2 * J + 5 * m**3), ours)
+            row(job, data, ours, {"one Cholesky of its covariance": dense}, rate, goal=5)
         for peer, code, goal in races:
             taken, agreement = None, ""
             if has_r("lme4" if plain else "BGLR"):

@@ -6,7 +6,7 @@ plink2 writes the list of markers kept, or the kinship in binary. GEMMA writes t
 import tempfile
 from pathlib import Path
 
-from common import best, command, measure, plink2, program, row, size  # isort: skip
+from common import best, command, measure, plink2, program, row, share_of_peak, size  # isort: skip
 
 import numpy as np
 from inputs import correlation, genotypes, overlap
@@ -41,7 +41,8 @@ def kinship_alone(path, data):
     geno = gp.read_genotypes(path)
     ours = measure(lambda: gp.kinship(geno).shape)
     X = np.asfortranarray(np.nan_to_num(geno.dosages()))
-    row("Kinship", data, ours, {"dsyrk alone": measure(lambda: dsyrk(1.0, X).shape)}, bare=True)
+    rate = share_of_peak(len(X) * X.size, ours)
+    row("Kinship", data, ours, {"dsyrk alone": measure(lambda: dsyrk(1.0, X).shape)}, rate, bare=True)
 
 
 def race(folder, lines, markers, fractional=False):

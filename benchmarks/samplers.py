@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from functools import partial
 
-from common import command, has_r, measure, python_with, row, run_r, scale  # isort: skip
+from common import command, has_r, measure, python_with, row, run_r, scale, share_of_peak  # isort: skip
 
 import numpy as np
 from shapes import READ_PYTHON, READ_R, shape, shapes
@@ -83,11 +83,9 @@ def limits(data):
     for chain in range(2):
         prepare(chain, np.full(p, 0.5 / p, np.float32), 1.0, 0.5, n - 1.0, rules[3 * chain : 3 * chain + 3])
     ours = measure(lambda: sweep(*markers, n - 1.0, rules, effects, residuals, evidence, False), 50)
-    square = np.ones((1024, 1024), np.float32)
-    arithmetic = measure(lambda: square @ square, 10).seconds * 4 * n * p / 1024**3
     reading = measure(markers.codes.view(np.uint64).max, 50).seconds
     shares = (
-        f"{8 * n * p / ours.seconds / 1e9:.0f} GFLOPS, {arithmetic / ours.seconds:.0%} of sgemm's rate; "
+        f"{share_of_peak(8 * n * p, ours, np.float32)}; "
         f"{n * p / ours.seconds / 1e9:.0f} GB/s, {reading / ours.seconds:.0%} of the rate of reading the calls"
     )
     row("One Gibbs sweep of two chains", data.label, ours, None, shares)
