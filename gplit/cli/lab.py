@@ -111,7 +111,7 @@ def _free(port: int | None) -> int:
         with socket.create_server((_LOOPBACK, port or 0)) as probe:
             return probe.getsockname()[1]
     except OSError as error:
-        command._stop(f"Error: port {port} cannot be used ({error.strerror}). Choose another, or leave out --port.", 2)
+        command.stop(f"Error: port {port} cannot be used ({error.strerror}). Choose another, or leave out --port.", 2)
 
 
 def _listening(port: int) -> bool:
@@ -157,7 +157,7 @@ def lab(out: Path | None, app: bool, port: int | None, no_browser: bool) -> None
     if app and out:
         raise click.UsageError("--app copies no tutorials, and works in the current folder. Leave out --out.")
     if find_spec(package) is None:
-        command._stop(f"Error: this needs {package}, which is not installed. Run: pip install jupyterlab voila", 2)
+        command.stop(f"Error: this needs {package}, which is not installed. Run: pip install jupyterlab voila", 2)
     port = _free(port)
     if app:
         with tempfile.TemporaryDirectory(prefix="gplit-") as scratch:
@@ -169,7 +169,7 @@ def lab(out: Path | None, app: bool, port: int | None, no_browser: bool) -> None
     try:
         added = copy_tutorials(folder)
     except OSError as error:
-        command._stop(f"Error: {error.filename or folder}: {error.strerror}. Choose another folder with --out.", 2)
+        command.stop(f"Error: {error.filename or folder}: {error.strerror}. Choose another folder with --out.", 2)
     click.echo(f"Copied {count(len(added), 'file')} to {folder}. Files that were there are left as they are.")
     words = [f"--ServerApp.root_dir={folder}", "--ServerApp.allow_remote_access=False"]
     words += ["--LabApp.default_url=/lab/tree/widgets.ipynb", "--LabApp.extension_manager=readonly"]

@@ -19,7 +19,10 @@ from .inputs import load_genotypes, load_trial, trial_options
 @click.argument("geno", type=FILE)
 @click.argument("pheno", type=FILE, required=False)
 @click.option(
-    "--reducer", required=True, metavar="NAME", help="clustering, sampling, leverage, ridge, ld, uniform or projection."
+    "--reducer",
+    required=True,
+    metavar="NAME",
+    help="clustering, sampling, leverage, ridge, mrmr, ld, uniform, projection.",
 )
 @click.option("--size", type=click.IntRange(1), required=True, help="Number of markers to keep.")
 @click.option(
@@ -33,7 +36,7 @@ from .inputs import load_genotypes, load_trial, trial_options
 def panel(geno: Path, pheno: Path | None, reducer: str, size: int, format: str, seed: int, **reading: Any) -> Any:
     """Choose markers, and write their list and genotypes.
 
-    The markers are those of a study's first draw with the same seed. Only ridge needs PHENO. A projection selects no
+    The markers are those of a study's first draw with the same seed. Only ridge and mrmr need PHENO. A projection selects no
     markers, and gives features that need every marker genotyped.
     """
     from gplit.studies.panel import panel_reducer, select_panel

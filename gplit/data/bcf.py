@@ -18,7 +18,7 @@ import numpy as np
 from .errors import InputError, count
 from .genotypes import Genotypes
 from .layouts import Stated
-from .splitting import Cells, numbered
+from .splitting import Bounds, numbered
 from .unpacking import unpacked
 from .vcf import read_sites, sample_names
 
@@ -34,9 +34,9 @@ def _spelt(cell: bytes, kind: int, key: str) -> str:
     values = np.frombuffer(cell, _TYPES[kind])
     if kind == 5:
         return ",".join("." if np.isnan(value) else str(value) for value in values)
-    numbers = [value for value in values.tolist() if value != np.iinfo(values.dtype).min + 1]
     if key == "GT":
-        return "/".join(str(value // 2 - 1) if value > 1 else "." for value in numbers)
+        return "/".join(str(value // 2 - 1) if value > 1 else "." for value in values.tolist() if value >= 0)
+    numbers = [value for value in values.tolist() if value != np.iinfo(values.dtype).min + 1]
     return ",".join("." if value == np.iinfo(values.dtype).min else str(value) for value in numbers)
 
 # %% ../../nbs/01_data/19_bcf.ipynb #f31154ec
@@ -93,7 +93,7 @@ class _BinaryRows:
             starts, at = np.where(place <= alleles, [starts, starts + counts], at)
             if (at >= self._ends).any():
                 raise ValueError("a row is shorter than its alleles")
-            texts += [Cells(self._bytes, starts, at).joined().split("\0")[:-1]] if place < 3 else []
+            texts += [Bounds(self._bytes, starts, at).joined().split("\0")[:-1]] if place < 3 else []
         failed = (self._bytes[at] >> 4 > 0) & (self._integer(at)[0] != 0)
         chroms = [self.header.chroms[number] for number in self._word(8).tolist()]
         return [chroms, ((self._word(12) + 1) % 2**32).tolist(), *texts, failed.tolist()]

@@ -13,7 +13,7 @@ import numpy as np
 
 from .errors import InputError
 from .genotypes import MISSING, check_size, marker_blocks
-from .splitting import Cells, Misfit, numbered, paired, split, split_even
+from .splitting import Bounds, Misfit, numbered, paired, split, split_even
 from .tables import Table
 from .text import unguarded
 
@@ -36,7 +36,7 @@ class Block:
     If the calls are all equally long they are not among the `cells`, but in `even`, already coded.
     """
 
-    cells: Cells
+    cells: Bounds
     numbers: np.ndarray
     share: float
     even: tuple[np.ndarray, list[str]] | None = None

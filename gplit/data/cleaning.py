@@ -13,6 +13,7 @@ import pandas as pd
 
 from .errors import InputError, count, some, tell
 from .genotypes import Genotypes, as_genotypes, is_missing, marker_blocks
+from .scaling import marker_sums
 
 # %% ../../nbs/01_data/42_cleaning.ipynb #0210d419
 def _share(value: float, what: str, most: float) -> None:
@@ -25,23 +26,21 @@ def screen(geno: Genotypes, min_maf: float = 0.01, max_missing: float = 0.5) -> 
     _share(min_maf, "min_maf", 0.5)
     _share(max_missing, "max_missing", 1)
     n, p = geno.shape
-    gaps, line_gaps = np.empty(p), np.zeros(n)
+    gaps, line_gaps = np.zeros(p), np.zeros(n)
     for block in marker_blocks(n, p):
-        absent = is_missing(geno.calls[:, block])
-        gaps[block] = absent.sum(axis=0, dtype=np.int32)
-        line_gaps += absent[:, gaps[block] / n <= max_missing].sum(axis=1, dtype=np.int32)
+        if (absent := is_missing(geno.calls[:, block])).any():
+            counted = absent.astype(np.float32)  # its sums are exact up to 16 million
+            gaps[block] = np.ones(n, np.float32) @ counted
+            line_gaps += counted @ (gaps[block] / n <= max_missing).astype(np.float32)
     patchy = gaps / n > max_missing
     line_missing = line_gaps / max(1, (~patchy).sum())
     good = line_missing <= max_missing
 
     maf, varies = np.empty(p), np.empty(p, bool)
     for block in marker_blocks(n, p):
-        calls = geno.calls[:, block] if good.all() else geno.calls[good, block]
-        absent = is_missing(calls)
-        filled = np.where(absent, 0, calls)
-        copies, total = geno.ploidy * (len(calls) - absent.sum(axis=0, dtype=np.int32)), filled.sum(axis=0, dtype=float)
-        maf[block] = np.minimum(total, copies - total) / np.where(copies, copies, np.nan)
-        varies[block] = ((calls != filled.max(axis=0, initial=0)) & ~absent).any(axis=0)
+        called, total, squares = marker_sums(geno.calls[:, block] if good.all() else geno.calls[good, block])
+        copies = geno.ploidy * called
+        maf[block], varies[block] = np.minimum(total, copies - total) / np.where(copies, copies, np.nan), squares > 0
 
     reasons = {
         "more than two alleles": geno.map.get("multiallelic", np.zeros(p, bool)),

@@ -14,7 +14,7 @@ import pandas as pd
 from .errors import InputError, choose, count, some, tell
 from .genotypes import MISSING, Genotypes, as_genotypes, is_missing, marker_blocks
 from .relationships import parent_columns
-from .resources import require_memory
+from .room import require_room
 from .text import as_text, find_column, source_of
 
 # %% ../../nbs/01_data/53_hybrids.ipynb #bd99cba7
@@ -85,8 +85,10 @@ def hybrids(
     mother, father = (parents.locate(table[column][usable]) for column in ["mother", "father"])
     shape = len(mother), parents.shape[1]
     whole = parents.calls.dtype == np.int8 and not ((parents.calls & 1).astype(bool) & ~is_missing(parents.calls)).any()
-    require_memory(
-        shape[0] * shape[1] * (1 if whole else 4),
+    require_room(
+        lambda n: n * shape[1] * (1 if whole else 4),
+        shape[0],
+        "hybrid",
         f"Genotyping {count(shape[0], 'hybrid')}",
         "List fewer crosses at a time.",
     )

@@ -16,7 +16,7 @@ import pandas as pd
 from .calls import Decoder, alleles_of, are_letters, letters_to_dosages
 from .cells import blocks, by_marker
 from .errors import InputError, count, some, tell
-from .genotypes import MISSING, Genotypes, check_size, is_missing, settle_coding
+from .genotypes import Genotypes, check_size, gap_in, is_missing, settle_coding
 from .maps import set_aside, tidy_map
 from .tables import Table
 from .text import plain
@@ -79,7 +79,7 @@ class Calls:
             absent = is_missing(calls[rows])
             first = calls[rows[absent.argmin(axis=0)], np.arange(calls.shape[1])]
             clash = ((calls[rows] != first) & ~absent).any(axis=0)
-            calls[rows[0]] = np.where(clash, MISSING if calls.dtype == np.int8 else np.nan, first)
+            calls[rows[0]] = np.where(clash, gap_in(calls), first)
             clashes += clash.sum()
         if len(repeated):
             self.note(
@@ -202,7 +202,7 @@ def read_list(table: Table, header: int, columns: dict[str, int], stated: Stated
         line, samples = pd.factorize(turn * len(lines) + line, sort=True)
         lines = [lines[sample % len(lines)] for sample in samples]
         check_size(table.source, len(lines) * len(markers), 2 * values.itemsize)
-    gap = 0 if letters else MISSING if values.dtype == np.int8 else np.nan
+    gap = 0 if letters else gap_in(values)
     grid = np.full((len(lines), len(markers)), gap, values.dtype, order="F")
     grid[line, marker] = values
     calls = Calls(table, grid, list(decoder.kinds) if letters else None, lines, markers, about)

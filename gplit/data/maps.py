@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError, count, some, tell
-from .genotypes import MISSING, Genotypes, as_names
+from .genotypes import Genotypes, as_names, gap_in
 from .tables import read_table
 from .text import find_column
 
@@ -86,7 +86,7 @@ def set_aside(geno: Genotypes) -> Genotypes:
     """Blank, in place, the markers that the map flags as `multiallelic`."""
     many = geno.map["multiallelic"].to_numpy()
     if many.any():
-        geno.calls[:, many] = MISSING if geno.calls.dtype == np.int8 else np.nan
+        geno.calls[:, many] = gap_in(geno.calls)
         text = f"set aside {count(many.sum(), 'multi-allelic marker')}, whose calls use more than two alleles"
         geno.notes.append(tell(f"{geno.source}: {text}: {some(geno.markers[many], 3)}."))
     else:

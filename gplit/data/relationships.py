@@ -17,7 +17,7 @@ from scipy.linalg import eigh, lapack
 from .errors import InputError, count, some
 from .genotypes import Genotypes, as_names, is_missing, marker_blocks
 from .numbers import MISSING_WORDS, to_numbers
-from .resources import require_memory
+from .room import require_room
 from .text import LINE_COLUMNS, as_text, find_column
 
 # %% ../../nbs/01_data/52_relationships.ipynb #b16a6ddc
@@ -110,7 +110,13 @@ def pedigree_relationship(pedigree: pd.DataFrame) -> pd.DataFrame:
         raise InputError(
             f"{source}: {some(error.args[1][1:])} are their own ancestors. Correct their parents."
         ) from None
-    require_memory(8 * len(order) ** 2, f"A pedigree of {count(len(order), 'line')}", "Trim the oldest generations.")
+    require_room(
+        lambda n: 8 * n * n,
+        len(order),
+        "line",
+        f"A pedigree of {count(len(order), 'line')}",
+        "Trim the oldest generations.",
+    )
     place, A = {name: k for k, name in enumerate(order)}, np.zeros((len(order), len(order)))
     for k, name in enumerate(order):
         known = [place[parent] for parent in parents.get(name, [])]

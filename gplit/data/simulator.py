@@ -14,7 +14,7 @@ import pandas as pd
 
 from .errors import InputError, choose, whole
 from .genotypes import MISSING, Genotypes, marker_blocks
-from .resources import require_memory
+from .room import require_room
 from .scaling import Scaling
 from .trial import Trial
 
@@ -156,7 +156,8 @@ def simulate(
     for name, share in {"h2": h2, "gxe": gxe, "missing": missing, "missing_calls": missing_calls}.items():
         if not 0 <= share <= 1 or (share == 1 and name.startswith("missing")):
             raise InputError(f"{name} is a share from 0 to 1, and not everything can be missing; got {share!r}.")
-    require_memory(n * (3 * p + 24 * qtl + 100 * envs * replicates) + 200 * p, "This simulation", "Make it smaller.")
+    each = 3 * p + 24 * qtl + 100 * envs * replicates
+    require_room(lambda n: n * each + 200 * p, n, "line", "This simulation", "Make it smaller.")
     breeding, trait, field, gaps = np.random.default_rng(whole(seed, "seed", 0)).spawn(4)
 
     place = (np.arange(p) + 0.5) * chromosomes / p

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError, count, some, tell
-from .resources import require_memory
+from .room import require_room
 from .text import LINE_COLUMNS, all_unguarded, find_column, guarded, plain, source_of, unguarded
 from .unpacking import sheet_as_text, unpacked
 
@@ -174,7 +174,8 @@ class Table:
         expected = max(read, self.path.stat().st_size // 12)
         if expected > MOST_CELLS:
             raise InputError(f"{self.source} has about {expected:,} cells, and the limit is {MOST_CELLS:,}. Split it.")
-        require_memory(100 * expected, f"Reading {self.source}", "Keep only the rows and columns that you need.")
+        remedy = "Keep only the rows and columns that you need."
+        require_room(lambda cells: 100 * cells, expected, "cell", f"Reading {self.source}", remedy)
 
 
 def _first(items: Iterable[Any], size: Any = len) -> list[Any]:

@@ -20,7 +20,7 @@ from ..data.genotypes import Genotypes
 from ..data.kinship import gram, relationship
 from ..data.matching import near_misses
 from ..data.relationships import Dominance
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 from ..data.text import as_text
 from .criterion import Criterion, as_criterion
@@ -173,5 +173,6 @@ class Brief:
         targets = self.targets if self.targets is None or self.targets.ndim == 1 else self.targets[:, 0]
         if kind in OPTIMALITIES:
             return Information(self.F, kind, self.ridge, targets)
-        require_memory(24 * len(lines) ** 2, f"The distances of {count(len(lines), 'line')}", "Use fewer lines.")
+        job = f"The distances of {count(len(lines), 'line')}"
+        require_room(lambda n: 24 * n * n, len(lines), "line", job, "Use fewer lines.")
         return Spacing(distances_from(self.K), kind, targets)

@@ -16,7 +16,7 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dgesv, dpotrf
 
 from ..data.errors import InputError, choose, count
-from ..data.resources import require_memory
+from ..data.room import require_room
 from .kernels import block, border, columns, commit, moved
 from .sets import Space
 from .terms import RowCriterion, TermTracker, as_matrix, as_rows, change
@@ -129,8 +129,9 @@ class Reliability(RowCriterion):
     def check(self, space: Space) -> None:
         super().check(space)
         env, X = self.layout(space.sizes)
-        size = 8 * (len(env) + 256) * (4 * len(self.targets) + 4 * len(env))
-        require_memory(size, f"A design of {len(env):,} plots for {len(self.targets):,} targets", "Name fewer targets.")
+        plots, targets = len(env), len(self.targets)
+        job, remedy = f"A design of {plots:,} plots for {targets:,} targets", "Use fewer plots, or name fewer targets."
+        require_room(lambda n: 32 * (n + 256) * (targets + n), plots, "plot", job, remedy)
         if X.shape[1] >= len(env):
             raise InputError(
                 f"{count(len(env), 'plot')} can only estimate the {count(X.shape[1], 'fixed effect')}, and would say "

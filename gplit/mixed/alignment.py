@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.errors import InputError, count, some, tell
-from ..data.genotypes import MISSING, Genotypes, as_genotypes, is_missing, marker_blocks
-from ..data.resources import require_memory
+from ..data.genotypes import Genotypes, as_genotypes, gap_in, is_missing, marker_blocks
+from ..data.room import require_room
 from ..data.scaling import Scaling
 
 # %% ../../nbs/03_mixed/20_alignment.ipynb #3aa028bb
@@ -83,10 +83,9 @@ def align(new: Genotypes | pd.DataFrame, training: Genotypes, min_match: float =
             f"The model has {some(training.markers[~used], 3)}; the file has {some(new.markers, 3)}. "
             "Check the names, or fit the model again on the markers that both share."
         )
-    require_memory(
-        new.shape[0] * len(used) * new.calls.itemsize, f"Aligning {new.source}", "Predict fewer lines at a time."
-    )
-    calls = np.full((new.shape[0], len(used)), MISSING if new.calls.dtype == np.int8 else np.nan, new.calls.dtype, "F")
+    each = len(used) * new.calls.itemsize
+    require_room(lambda n: n * each, new.shape[0], "line", f"Aligning {new.source}", "Predict fewer lines at a time.")
+    calls = np.full((new.shape[0], len(used)), gap_in(new.calls), new.calls.dtype, "F")
     places, origins = np.flatnonzero(used), new.markers.get_indexer(training.markers[used])
     called, highest, reverse = np.zeros(new.shape[0]), 0.0, markers["reversed"].to_numpy()[used]
     for block in marker_blocks(new.shape[0], len(places)):

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ..data.kinship import mirrored
-from .algebra import inner, invert
+from .algebra import by_row, inner, invert
 from .problem import OnCells, Problem
 from .reml import Inverse
-from .sharing import Block, Group, by_row, groups
+from .sharing import Block, Group, groups
 from .terms import Kernel
 
 # %% ../../nbs/03_mixed/11_blocks.ipynb #9e3ad7de

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..data.errors import InputError, choose, count, some
 from ..data.numbers import to_numbers
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.text import as_text
 
 # %% ../../nbs/03_mixed/23_formula.ipynb #5b51b2c5
@@ -73,7 +73,7 @@ def fixed_effects(records: pd.DataFrame, covariates: Sequence[str], factors: Seq
         )
         levels = pd.MultiIndex.from_arrays([*outer, inner])
         job = f"The {count(levels.nunique(), 'level')} of {factor!r}"
-        require_memory(80 * len(records) * levels.nunique(), job, "Use a factor with fewer levels.")
+        require_room(lambda k: 80 * len(records) * k, levels.nunique(), "level", job, "Use a factor with fewer levels.")
         indicators = pd.get_dummies(
             pd.Series(levels.map(":".join), records.index), prefix=factor, prefix_sep=" ", dtype=float
         )

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from ..data.genotypes import marker_blocks
+from .algebra import by_row
 from .footprint import rows_at_once
 from .problem import WithReplicates
 from .resemblance import Targets
-from .sharing import by_row
 from .solver import Solution
 from .spectral import Spectral
 from .terms import Factored, Kernel, Term
@@ -100,7 +100,7 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
     def solved(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = solution.route.from_cells(covariances)
         projected = point.project(rows)
-        return projected, np.einsum("ij,ij->i", rows, projected)
+        return projected, by_row(rows, projected)
 
     for chunk in _chunks(n_targets, len(cells)):
         shared = _summed(mains, chunk, cells.line)
@@ -115,15 +115,13 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
                     sum((K * omega[env, cells.env] for omega, K in slopes), shared)
                 )
             if span := spans.get(env):
-                explained[1 + env, chunk] += 2 * np.einsum(
-                    "ij,ij->i", _summed(locals_, chunk, cells.line[span]), projected[:, span]
-                )
+                explained[1 + env, chunk] += 2 * by_row(_summed(locals_, chunk, cells.line[span]), projected[:, span])
     for env, span in spans.items():
         assert point.inverse.within is not None
         block = point.inverse.within(span) - point.ViX[:, span].T @ point.beta_covariance @ point.ViX[:, span]
         for chunk in _chunks(n_targets, len(block)):
             local = _summed(locals_, chunk, cells.line[span])
-            explained[1 + env, chunk] += np.einsum("ij,ij->i", local @ block, local)
+            explained[1 + env, chunk] += by_row(local @ block, local)
     return explained
 
 

@@ -24,13 +24,15 @@ _GRID = 1e8 * np.pi  # steps from 0 to 1; irrational, so that no simple fraction
 def _prune(X: ScaledMarkers, windows: np.ndarray, chrom: np.ndarray, level: np.ndarray) -> None:
     """Raise `level` by the pairs within each row of `windows`, whose markers are in order of falling variance."""
     n, width = X.shape[0], windows.shape[1]
-    for batch in marker_blocks(width * max(n, width), len(windows), 2**21):
+    for batch in marker_blocks(width * width, len(windows), 2**20):
         markers = windows[batch]
-        Z = X.columns(markers.ravel()).T.reshape(*markers.shape, n)
-        r2 = np.rint(np.square(Z @ Z.mT) * (_GRID / (n - 1) ** 2))
-        on = chrom[markers]
-        r2 *= (on[:, :, None] == on[:, None]) | (on[:, :, None] < 0) | (on[:, None] < 0)
-        L = level[markers]
+        r2, L = np.empty((len(markers), width, width)), level[markers]
+        for window, pairs in zip(markers, r2):  # one at a time, so that it stays in the cache
+            Z, on = X.columns(window), chrom[window]
+            np.square(np.matmul(Z.T, Z, out=pairs), out=pairs)
+            np.rint(np.multiply(pairs, _GRID / (n - 1) ** 2, out=pairs), out=pairs)
+            if np.ptp(on):
+                pairs *= (on[:, None] == on) | (on[:, None] < 0) | (on < 0)
         for j in range(1, width):
             earlier = r2[:, j, :j]
             L[:, j] = np.maximum(L[:, j], (earlier * (earlier >= L[:, :j])).max(axis=1))

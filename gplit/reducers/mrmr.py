@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.errors import InputError
-from ..data.genotypes import MISSING, marker_blocks
+from ..data.genotypes import gap_in, marker_blocks
 from ..data.scaling import ScaledMarkers
 from .panels import Given, Ranked, Reducer, Selection, check_size
 from .ridge import standard_trait
@@ -48,7 +48,7 @@ class Informative(Selection):
     def __init__(self, X: ScaledMarkers, rows: np.ndarray, y: np.ndarray) -> None:
         from gplit.reducers.information import MOST_CLASSES, add_information, classify
 
-        missing = MISSING if X.calls.dtype == np.int8 else np.nan
+        missing = gap_in(X.calls)
         classes = classify(np.ascontiguousarray(X.calls.T), missing, np.sign(X.scaling.factor), rows)
         if (highest := int(classes.max())) >= MOST_CLASSES:
             raise InputError("Mutual information needs allele dosages, but a marker spans over 126 units. Rescale it.")

@@ -14,18 +14,23 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..data.errors import InputError, some, whole
 from ..data.genotypes import Genotypes
 from ..data.scaling import ScaledMarkers, Scaling
 from .catalogue import REDUCERS
+from .estimators import checked_calls
 from .leverage import size_for_threshold
 from .panels import Reducer, check_size
 
 # %% ../../nbs/02_reducers/30_transformers.ipynb #a0ba6bf2
 def _by_name(names: Any, number: int) -> np.ndarray:
     return np.arange(number) if names is None else pd.Index(names).astype(str).argsort(kind="stable")
+
+
+def _in_order(positions: np.ndarray) -> bool:
+    return bool((np.diff(positions) > 0).all())
 
 
 class _Transformer(TransformerMixin, BaseEstimator):
@@ -38,16 +43,6 @@ class _Transformer(TransformerMixin, BaseEstimator):
         """These options, as a study uses them."""
         kind = REDUCERS[self._method]
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
-
-    def _calls(self, X: Any, reset: bool) -> np.ndarray:
-        """Checked calls, with the markers in the order that `fit` saw."""
-        if isinstance(X, Genotypes):
-            X = pd.DataFrame(X.calls, X.lines, X.markers, copy=False)
-        if not reset and isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
-            alike = X.columns.is_unique and X.columns.isin(self.feature_names_in_).sum() == self.n_features_in_
-            X = X[self.feature_names_in_] if alike else X
-        kinds, least = [np.float64, np.float32, np.int8], 2 if reset else 1
-        return validate_data(self, X, reset=reset, dtype=kinds, ensure_all_finite="allow-nan", ensure_min_samples=least)
 
     def _trait(self, y: Any, calls: np.ndarray) -> np.ndarray:
         if y is None:
@@ -63,14 +58,14 @@ class _Transformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from dosages `X` of shape (n_lines, n_markers). `Ridge` and `MRMR` use `y`, a value per line."""
-        reducer, calls = self.reducer(), self._calls(X, reset=True)
+        reducer, calls = self.reducer(), checked_calls(self, X, reset=True, least=2)
         n, p = calls.shape
         if self.size is not None:
             check_size(self.size, p)
         named = isinstance(X, Genotypes)
         lines = _by_name(X.lines if named else X.index if isinstance(X, pd.DataFrame) else None, n)
         y = self._trait(y, calls)[lines] if reducer.supervised else None
-        calls = calls.T[:, lines].T
+        calls = calls if _in_order(lines) else calls.T[:, lines].T
         self.scaling_ = Scaling.learn(calls, X.ploidy if named else None)
         markers = _by_name(getattr(self, "feature_names_in_", None), p)
         varies = self.scaling_.factor[markers] != 0
@@ -86,7 +81,8 @@ class _Transformer(TransformerMixin, BaseEstimator):
         return self
 
     def _scaled(self, calls: np.ndarray, markers: np.ndarray) -> ScaledMarkers:
-        return ScaledMarkers(calls.T[markers].T, self.scaling_[markers])
+        whole = len(markers) == calls.shape[1] and _in_order(markers) and calls.flags.f_contiguous
+        return ScaledMarkers(calls if whole else calls.T[markers].T, self.scaling_[markers])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -111,7 +107,7 @@ class _Selector(_Transformer):
     def get_support(self, indices: bool = False) -> np.ndarray:
         """A mask of the chosen markers, or their positions."""
         check_is_fitted(self)
-        return np.sort(self.selected_) if indices else np.isin(np.arange(self.n_features_in_), self.selected_)
+        return np.sort(self.selected_) if indices else np.bincount(self.selected_, minlength=self.n_features_in_) > 0
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Names of the chosen markers, in the order of the input."""
@@ -120,7 +116,7 @@ class _Selector(_Transformer):
     def transform(self, X: Any) -> np.ndarray:
         """The chosen markers of any lines, scaled as in training, with 0 for a missing call."""
         chosen = self.get_support(indices=True)
-        return self._scaled(self._calls(X, reset=False), chosen).columns() * self._weights[chosen]
+        return self._scaled(checked_calls(self, X, reset=False), chosen).columns() * self._weights[chosen]
 
 # %% ../../nbs/02_reducers/30_transformers.ipynb #f45d91f0
 class Projection(ClassNamePrefixFeaturesOutMixin, _Transformer):
@@ -147,7 +143,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, _Transformer):
     def transform(self, X: Any) -> np.ndarray:
         """XS for any lines, scaled as in training."""
         check_is_fitted(self)
-        scaled = self._scaled(self._calls(X, reset=False), self._varying)
+        scaled = self._scaled(checked_calls(self, X, reset=False), self._varying)
         usable = min(self.size_, len(self._varying))
         return np.pad(self._prepared.features(scaled, usable, self._seed), [(0, 0), (0, self.size_ - usable)])
 

@@ -19,8 +19,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from ..data.errors import InputError, count, whole
 from ..data.genotypes import Genotypes, compact
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers, Scaling
+from ..reducers.estimators import checked_calls
 from .predictors import Pairs, Predictor
 
 # %% ../../nbs/05_regressors/01_base.ipynb #8eae8535
@@ -47,9 +48,8 @@ class Training:
     def pairs(self) -> Pairs:
         """The training lines with each other."""
         n = len(self.rows)
-        require_memory(
-            80 * n * n, f"A kernel method on {count(n, 'line')}", "Use fewer lines, or a method that selects."
-        )
+        job = f"A kernel method on {count(n, 'line')}"
+        require_room(lambda n: 80 * n * n, n, "line", job, "Use fewer lines, or a method that selects.")
         return self.pool.take(self.rows, self.rows)
 
     def take(self, lines: np.ndarray) -> "Training":
@@ -159,17 +159,8 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         return float(self.predictor_.intercept - self.coef_ @ self.scaling_.mean)
 
     def _calls(self, X: Any, reset: bool) -> np.ndarray:
-        if not isinstance(X, Genotypes):
-            kinds = [np.float64, np.float32, np.int8]
-            X = validate_data(self, X, reset=reset, dtype=kinds, ensure_all_finite="allow-nan")
-            return np.asfortranarray(X if X.dtype == np.int8 else compact(X))
-        if reset:
-            self.feature_names_in_, self.n_features_in_ = X.markers.to_numpy(object), X.shape[1]
-        elif hasattr(self, "feature_names_in_"):
-            X = X.select(markers=self.feature_names_in_)
-        else:
-            validate_data(self, X.calls, reset=False, skip_check_array=True)
-        return np.asfortranarray(X.calls)
+        calls = checked_calls(self, X, reset)
+        return np.asfortranarray(calls if calls.dtype == np.int8 else compact(calls))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.errors import InputError, count
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..mixed import terms
 from ..mixed.cells import Cells
 from ..mixed.solver import solve
@@ -42,7 +42,7 @@ def ridge(X: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
 def require_ridge(n: int, p: int) -> None:
     """Refuse at once a `ridge` on so many lines and markers that it would not fit in memory."""
     job = f"rrBLUP on {count(n, 'line')} and {count(p, 'marker')}"
-    require_memory(8 * (3 * n * p + 4 * min(n, p) ** 2), job, "Use fewer lines or markers.")
+    require_room(lambda n: 8 * (3 * n * p + 4 * min(n, p) ** 2), n, "line", job, "Use fewer lines or markers.")
 
 
 class RRBLUP(Regressor):

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from ..data.errors import count, whole
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers, Scaling
 from .base import Regressor, Training
 from .predictors import Pairs, Predictor
@@ -99,7 +99,8 @@ def components(pool: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues, the largest first, and unit eigenvectors of the pool's centred kinship. They are computed once."""
     if "U" not in pool.known:
         n, p = pool.left.shape
-        require_memory(48 * n * min(n, p), f"The principal components of {count(n, 'line')}", "Use fewer lines.")
+        job = f"The principal components of {count(n, 'line')}"
+        require_room(lambda n: 48 * n * min(n, p), n, "line", job, "Use fewer lines.")
         X = Centred(pool.left, np.arange(n)).columns(np.arange(p)) if p < n else None
         values, U = np.linalg.eigh(pool.centred if X is None else X.T @ X / pool.p)
         order = leaders(np.where(values > 1e-9 * values.max(), values, 0), n)

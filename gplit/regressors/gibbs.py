@@ -15,7 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from ..data.resources import one_thread, require_memory
+from ..data.resources import one_thread
+from ..data.room import require_room
 from .jumps import MOST_LINES, Jumps
 from .lanes import kernel
 from .priors import Common, Prior, Student
@@ -115,8 +116,13 @@ def sample(
     With a `label`, a progress bar appears after a second.
     """
     chains, n, p = len(priors), len(y), priors[0].p
-    memory = chains * (12 * min(lengths[-1], _MOST_STORED) * n + 300 * lengths[-1])
-    require_memory(memory, "Keeping the draws", "Lower n_iter or n_chains.")
+    require_room(
+        lambda k: chains * (12 * min(k, _MOST_STORED) * n + 300 * k),
+        lengths[-1],
+        "iteration",
+        "Keeping the draws",
+        "Lower n_iter or n_chains.",
+    )
     genetic: list[np.ndarray] = []
     traces: dict[str, np.ndarray] = defaultdict(lambda: np.empty((chains, lengths[-1])))
     sums, counts, spacing = np.zeros(p), np.zeros(p, dtype=np.uint32), 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.errors import count
 from ..data.kinship import gram
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 
 # %% ../../nbs/05_regressors/00_predictors.ipynb #f1d82545
@@ -42,7 +42,8 @@ class Pairs:
             if self.left is self.right:
                 total = gram((X if power == 1 else X * X for _, X in self.left.blocks()), n)
             else:
-                require_memory(40 * n * m, f"Predicting {count(n, 'line')}", "Predict fewer lines at a time.")
+                job = f"Predicting {count(n, 'line')}"
+                require_room(lambda n: 40 * n * m, n, "line", job, "Predict fewer lines at a time.")
                 total = np.zeros((n, m))
                 for block, X in (self.left if n > m else self.right).blocks():
                     A, B = (X, self.right.columns(block)) if n > m else (self.left.columns(block), X)

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import linalg
 
-from ..data.resources import require_memory
+from ..data.room import require_room
 from .lanes import kernel
 from .priors import Prior
 from .sweep import Packed, genetic_values, products
@@ -72,7 +72,7 @@ class Swaps:
     """Swaps for the chains of one fit under a `Common` prior."""
 
     def __init__(self, markers: Packed, y: np.ndarray, p: int) -> None:
-        require_memory(20 * MOST_HELD * p, "The swaps of BayesCπ", "Use fewer markers.")
+        require_room(lambda p: 20 * MOST_HELD * p, p, "marker", "The swaps of BayesCπ", "Use fewer markers.")
         cross = partial(products, *markers[:3], np.ones(p, np.float32))
         self.markers, self.xy = markers, cross(y)
         self.every = EVERY * int(np.clip(1e7 / (len(y) * p), 1, 10))  # a swap costs many sweeps of a small problem

@@ -13,7 +13,7 @@ import numpy as np
 from numpy import float32
 
 from ..data.genotypes import is_missing, marker_blocks
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..data.scaling import ScaledMarkers
 from .draws import log, normal, uniforms
 from .lanes import WIDTH, if_less, kernel, lane, load, prefetch, spread, store, total
@@ -70,7 +70,8 @@ def pack(X: ScaledMarkers) -> Packed:
     """Lay out for `sweep` the markers that vary. They must have been scaled by these very lines."""
     n, used, whole = X.shape[0], np.flatnonzero(X.varies), X.calls.dtype == np.int8
     rows, columns = -(-len(used) // WIDTH) * WIDTH, -(-n // WIDTH) * WIDTH
-    require_memory(rows * (columns * (1 if whole else 4) + 400), "The Gibbs sampler", "Use fewer markers.")
+    each = columns * (1 if whole else 4) + 400
+    require_room(lambda p: p * each, rows, "marker", "The Gibbs sampler", "Use fewer markers.")
     codes, affine = aligned(rows, columns, dtype=np.uint8 if whole else float32), aligned(2, rows)
     for block in marker_blocks(n, len(used)):
         if whole:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.genotypes import MISSING
+from ..data.genotypes import gap_in
 from ..data.scaling import ScaledMarkers
 from . import loops
 from .base import Training
@@ -24,7 +24,7 @@ class Centred:
     """The `rows` of X, with each column centred on them."""
 
     def __init__(self, X: ScaledMarkers, rows: np.ndarray) -> None:
-        missing: Any = np.int8(MISSING) if X.calls.dtype == np.int8 else np.nan
+        missing: Any = gap_in(X.calls)
         self.packed: tuple[Any, Any, Any, Any, Any] = (
             np.ascontiguousarray(X.calls.T),
             X.scaling.called,

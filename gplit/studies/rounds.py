@@ -19,7 +19,8 @@ from sklearn.base import clone
 
 from ..data.errors import InputError, count
 from ..data.genotypes import is_missing
-from ..data.resources import Jointly, require_memory
+from ..data.resources import Jointly
+from ..data.room import require_room
 from ..regressors.base import Regressor, Training, is_ours
 from ..regressors.lines import Lines
 
@@ -60,7 +61,8 @@ def _ours(method: Regressor, training: Training, rows: np.ndarray) -> Round:
 
 def _theirs(method: Any, training: Training, rows: np.ndarray, places: np.ndarray) -> Round:
     X = training.pool.left
-    require_memory(24 * X.calls.size, "The dosages as floating-point numbers", "Use fewer markers.")
+    job = "The dosages as floating-point numbers"
+    require_room(lambda p: 24 * X.shape[0] * p, X.shape[1], "marker", job, "Use fewer markers.")
     train, test = (X.calls[part][:, places] for part in (training.rows, rows))
     train, test = (np.where(is_missing(calls), X.scaling.mean[places], calls) for calls in (train, test))
     if not hasattr(method, "fit"):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.errors import InputError, choose, count, whole
-from ..data.resources import require_memory
+from ..data.room import require_room
 from ..mixed.cells import Cells
 from ..mixed.specification import listed
 
@@ -83,9 +83,8 @@ def make_splits(
             "No environment has records of 4 lines or more, which is too few to measure accuracy. "
             "Use more lines, or check the environment column."
         )
-    require_memory(
-        200 * repeats * len(cells) * len(names), f"Cross-validation with {count(repeats, 'repeat')}", "Use fewer."
-    )
+    job = f"Cross-validation with {count(repeats, 'repeat')}"
+    require_room(lambda k: 200 * k * len(cells) * len(names), repeats, "repeat", job, "Use fewer.")
     splits = []
     for scheme in names:
         if scheme in ("CV0", "CV00") and n_envs < 2:
