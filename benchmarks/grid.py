@@ -1,7 +1,7 @@
 """The grid of Manthena et al. (2022) on the simulated chickpea trial, through `gplit study`, on all cores.
 
     python benchmarks/grid.py            a slice of about a minute: 3 of the 26 sizes, and 12 of the 100 draws
-    python benchmarks/grid.py --whole    all of it, into build/grid; after a stop it resumes
+    python benchmarks/grid.py --whole    all of it, into build/grid, with its figure; after a stop it resumes
 
 Times are by the clock, from the files to the report. Memory is the sum over the command and its workers.
 """
@@ -38,7 +38,9 @@ def study(folder, options):
     gp.write_genotypes(simulated.genotypes, folder / "chickpea.bed")
     simulated.phenotypes.rename(columns={"y": "simulated_yield"}).to_csv(folder / "plots.csv", index=False)
     command = [sys.executable, "-m", "gplit", "study", "chickpea.bed", "plots.csv", "--preset", "paper", *options]
-    seconds, peak = watched(command, folder)
+    resumed, (seconds, peak) = (folder / "gplit-study").exists(), watched(command, folder)
+    if resumed:
+        return print(f"The rest of an earlier run took {seconds:,.0f} s. Delete {folder} to time all of it.")
 
     # A reducer that selects every marker repeats the reference, and is not fitted again.
     rows = pd.read_csv(folder / "gplit-study" / "accuracy.csv")
@@ -55,6 +57,8 @@ if parser.parse_args().whole:
     kept = Path(__file__).resolve().parents[1] / "build" / "grid"
     kept.mkdir(parents=True, exist_ok=True)
     study(kept, [])
+    trial = gp.Trial(gp.clean(gp.read_genotypes(kept / "chickpea.bed")), gp.read_phenotypes(kept / "plots.csv"))
+    gp.sweep(trial, preset="paper", store=kept / "gplit-study").plot().save(kept / "grid.png", scale_factor=1.5)
 else:
     with tempfile.TemporaryDirectory() as scratch:
         study(Path(scratch), ["--sizes", ",".join(map(str, preset_sizes(14_928, "paper")[::12])), "--draws", "12"])
