@@ -8,6 +8,7 @@ __all__ = ['SKETCHES', 'hadamard_transform', 'Sketch', 'ProjectionReducer']
 # %% ../../nbs/02_reducers/11_projection.ipynb #855b9135
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import scipy.linalg
@@ -20,12 +21,17 @@ from ..data.scaling import ScaledMarkers
 from .panels import Given, Prepared, Reducer, check_size, running_means, stream
 
 # %% ../../nbs/02_reducers/11_projection.ipynb #53d681cf
+@cache
+def _small(order: int) -> np.ndarray:
+    return scipy.linalg.hadamard(order, float)
+
+
 def hadamard_transform(Z: np.ndarray) -> np.ndarray:
     """HZ, for a matrix Z whose number of rows is a power of two."""
     shape, done = Z.shape, 1
     while done < shape[0]:
         order = min(32, shape[0] // done)
-        Z = scipy.linalg.hadamard(order, float) @ Z.reshape(done, order, -1)
+        Z = _small(order) @ Z.reshape(done, order, -1)
         done *= order
     return Z.reshape(shape)
 
@@ -35,11 +41,16 @@ def _hadamard(X: ScaledMarkers, wanted: range, seed: int, draw: int) -> np.ndarr
     padded = 1 << (p - 1).bit_length()
     rng = stream(seed, draw)
     signs, kept = rng.choice([-1.0, 1.0], (p, 1)), rng.permutation(padded)[wanted.start : wanted.stop]
-    features = np.empty((len(wanted), n))
-    for lines in np.array_split(np.arange(n), max(1, n // max(16, 2**19 // padded))):
-        Z = np.zeros((padded, len(lines)))
-        np.multiply(X.rows(lines).columns().T, signs, out=Z[:p])
-        features[:, lines[0] : lines[-1] + 1] = hadamard_transform(Z)[kept]
+    width, features = min(padded, max(1024, 1 << (len(wanted) - 1).bit_length())), np.zeros((len(wanted), n))
+    outer, inner = np.divmod(kept, width)
+    for lines in marker_blocks(1, n, max(16, 2**17 // width)):
+        some = X.rows(lines)
+        for place, block in enumerate(marker_blocks(1, p, width)):
+            Z = np.zeros((width, some.shape[0]))
+            np.multiply(some.columns(block).T, signs[block], out=Z[: block.stop - block.start])
+            mixed = hadamard_transform(Z).take(inner, axis=0)
+            mixed *= 1 - 2.0 * (np.bitwise_count(outer & place) % 2)[:, None]
+            features[:, lines] += mixed
     return features.T
 
 # %% ../../nbs/02_reducers/11_projection.ipynb #a73b45c1
