@@ -1555,6 +1555,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'gplit/reducers/projection.py'),
                                            'gplit.reducers.projection._independent': ( '02_reducers/projection.html#_independent',
                                                                                        'gplit/reducers/projection.py'),
+                                           'gplit.reducers.projection._small': ( '02_reducers/projection.html#_small',
+                                                                                 'gplit/reducers/projection.py'),
                                            'gplit.reducers.projection.hadamard_transform': ( '02_reducers/projection.html#hadamard_transform',
                                                                                              'gplit/reducers/projection.py')},
             'gplit.reducers.ridge': { 'gplit.reducers.ridge.RidgeReducer': ( '02_reducers/ridge.html#ridgereducer',

@@ -1,6 +1,7 @@
 """The shape of the project: the export is current, imports point one way, and start-up is light."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from conftest import ROOT
 
 import gplit as gp
 
-LAYERS = [folder.name.split("_", 1)[1] for folder in sorted((ROOT / "nbs").glob("[0-9][0-9]_*"))]
+NOTEBOOKS = sorted((ROOT / "nbs").glob("[0-9][0-9]_*/*.ipynb"))
 
 
 def modules(root):
@@ -31,19 +32,26 @@ def test_package_is_what_the_notebooks_export(tmp_path):
     assert [path for path in exported | committed if exported.get(path) != committed.get(path)] == [], "make export"
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_to_earlier_layers(layer):
-    allowed = LAYERS[: LAYERS.index(layer) + 1]
-    for path in (ROOT / "gplit" / layer).rglob("*.py"):
-        package = path.relative_to(ROOT).parts[:-1]
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                start = package[: len(package) - node.level + 1] if node.level else ()
-                names = [".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names]
-            else:
-                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for first, *rest in (name.split(".") for name in names):
-                assert first != "gplit" or (rest and rest[0] in allowed), f"{path} imports gplit.{'.'.join(rest)}"
+def imported(path):
+    """The modules of gplit, or names in them, that a module imports."""
+    package = path.relative_to(ROOT).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            start = package[: len(package) - node.level + 1] if node.level else ()
+            names = [".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.split(".")[1:] for name in names if name.split(".")[0] == "gplit")
+
+
+def test_imports_point_to_earlier_notebooks():
+    exports = ((path, re.search(r"default_exp (\w+)\.(\w+)", path.read_text("utf-8"))) for path in NOTEBOOKS)
+    place = {found.groups(): (path.parent.name, path.name[:2]) for path, found in exports}
+    assert len(set(place.values())) == len(place), "two notebooks share a number"
+    for (layer, module), here in place.items():
+        assert layer == here[0][3:]
+        for name in imported(ROOT / "gplit" / layer / f"{module}.py"):
+            assert place[tuple(name[:2])] < here, f"{layer}.{module} imports {'.'.join(name)}"
 
 
 def test_import_and_help_load_no_heavy_library():

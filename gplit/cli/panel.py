@@ -36,8 +36,8 @@ from .inputs import load_genotypes, load_trial, trial_options
 def panel(geno: Path, pheno: Path | None, reducer: str, size: int, format: str, seed: int, **reading: Any) -> Any:
     """Choose markers, and write their list and genotypes.
 
-    The markers are those of a study's first draw with the same seed. Only ridge and mrmr need PHENO. A projection selects no
-    markers, and gives features that need every marker genotyped.
+    The markers are those of a study's first draw with the same seed. Only ridge and mrmr need PHENO. A projection
+    selects no markers, and gives features that need every marker genotyped.
     """
     from gplit.studies.panel import panel_reducer, select_panel
 

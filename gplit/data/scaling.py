@@ -48,8 +48,12 @@ def _clear(values: np.ndarray, absent: np.ndarray) -> None:
 
 def _ends(calls: np.ndarray) -> np.ndarray:
     """Each marker's highest call plus its lowest."""
-    gaps_on_top = calls - 2 * is_missing(calls).view(np.int8) if calls.dtype == np.int8 else calls  # −127 wraps to 127
-    return np.nan_to_num(np.fmax.reduce(calls).astype(float) + np.fmin.reduce(gaps_on_top))
+    if calls.dtype != np.int8:
+        return np.nan_to_num(np.fmax.reduce(calls).astype(float) + np.fmin.reduce(calls))
+    lines = np.ascontiguousarray(calls) if len(calls) < 200 else calls  # short runs are slow to search
+    return lines.max(axis=0).astype(float) + (lines - 2 * is_missing(lines).view(np.int8)).min(
+        axis=0
+    )  # gaps wrap to 127
 
 
 @dataclass(frozen=True)

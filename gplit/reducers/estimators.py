@@ -23,12 +23,13 @@ def checked_calls(estimator: Any, X: Any, reset: bool, least: int = 1) -> np.nda
     """The calls of `least` lines or more. With `reset` the estimator learns its markers; otherwise X must have them."""
     known = None if reset else getattr(estimator, "feature_names_in_", None)
     if isinstance(X, Genotypes):
-        X = X if known is None or np.array_equal(known, X.markers) else X.select(markers=known)
+        X = X if known is None or X.markers.equals(pd.Index(known)) else X.select(markers=known)
         X = pd.DataFrame(X.calls, columns=X.markers, copy=False) if reset or known is not None else X.calls
     elif isinstance(X, pd.DataFrame) and known is not None and X.columns.is_unique:
         X = X[known] if X.columns.isin(known).sum() == len(known) else X
     options = {"dtype": _KINDS, "ensure_all_finite": "allow-nan", "ensure_min_samples": least}
     if isinstance(X, pd.DataFrame) and (calls := X.to_numpy()).dtype != object:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        names = pd.DataFrame(calls[:0], columns=X.columns.astype(object))
+        validate_data(estimator, names, reset=reset, skip_check_array=True)
         return check_array(calls, estimator=estimator, input_name="X", **options)
     return validate_data(estimator, X, reset=reset, **options)
