@@ -1194,6 +1194,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'gplit/mixed/reliability.py'),
                                          'gplit.mixed.reliability._summed': ( '03_mixed/reliability.html#_summed',
                                                                               'gplit/mixed/reliability.py'),
+                                         'gplit.mixed.reliability._unrelated': ( '03_mixed/reliability.html#_unrelated',
+                                                                                 'gplit/mixed/reliability.py'),
                                          'gplit.mixed.reliability.genetic_values': ( '03_mixed/reliability.html#genetic_values',
                                                                                      'gplit/mixed/reliability.py')},
             'gplit.mixed.reml': { 'gplit.mixed.reml.ConvergenceError': ('03_mixed/reml.html#convergenceerror', 'gplit/mixed/reml.py'),

@@ -7,7 +7,7 @@ __all__ = ['Problem', 'OnCells', 'WithReplicates']
 
 # %% ../../nbs/03_mixed/05_problem.ipynb #d12b7597
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -78,12 +78,11 @@ class WithReplicates:
     def inverse(self, variances: np.ndarray) -> Inverse:
         means, own = self.route.inverse(variances), variances @ self.owns
         safe = np.where(self.freedom > 0, variances, 1)
-        return Inverse(
-            means.logdet + float(self.freedom @ np.log(safe)),
-            means.traces + self.freedom / safe,
-            lambda rows: np.hstack([means.solve(rows[:, : self.split]), rows[:, self.split :] / own]),
-            means.within,
-            means.squares,
+        return replace(
+            means,
+            logdet=means.logdet + float(self.freedom @ np.log(safe)),
+            traces=means.traces + self.freedom / safe,
+            solve=lambda rows: np.hstack([means.solve(rows[:, : self.split]), rows[:, self.split :] / own]),
         )
 
     def times(self, rows: np.ndarray) -> np.ndarray:

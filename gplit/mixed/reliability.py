@@ -19,7 +19,7 @@ from .problem import WithReplicates
 from .resemblance import Targets
 from .solver import Solution
 from .spectral import Spectral
-from .terms import Factored, Kernel, Term
+from .terms import Factored, Kernel, Term, Unrelated
 
 # %% ../../nbs/03_mixed/27_reliability.ipynb #29a3d23f
 @dataclass(frozen=True)
@@ -59,6 +59,16 @@ def _in_marker_space(solution: Solution, variance: float, loadings: np.ndarray, 
     return np.concatenate([by_row(half, half) for half in halves])
 
 
+def _unrelated(solution: Solution, route: Spectral) -> np.ndarray:
+    """z′Pz for the indicator z of each line. With no kinship, each line is a coordinate of its own."""
+    point, cells = solution.optimum.point, solution.problem.cells
+    assert point.inverse.diagonal is not None
+    fixed, squares = point.ViX[:, : route.rank].T, np.zeros((1, cells.shape[1]))
+    own = point.inverse.diagonal()[: route.rank] - by_row(fixed @ point.beta_covariance, fixed)
+    squares[0, cells.lines] = own * route.split.root_totals**2
+    return squares
+
+
 def _summed(parts: list[Part], chunk: slice, lines: np.ndarray) -> np.ndarray:
     total = np.zeros((chunk.stop - chunk.start, len(lines)))
     for _, variance, targets in parts:
@@ -93,7 +103,9 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
         return explained
     if point.inverse.squares is not None and not norms:
         return _among_lines(solution, mains, locals_, n_targets)
-    _, variance, first = parts[0]
+    term, variance, first = parts[0]
+    if isinstance(route, Spectral) and isinstance(term.lines, Unrelated):
+        return explained + variance**2 * first.times(_unrelated(solution, route))
     if isinstance(route, Spectral) and route.rotation.loadings is not None and first.features is not None:
         return explained + _in_marker_space(solution, variance, route.rotation.loadings(), first.features)
 

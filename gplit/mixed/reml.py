@@ -28,6 +28,7 @@ class Inverse:
     within: Callable[[slice], np.ndarray] | None = None  # one environment's block, if coordinates are cells
     # c′V⁻¹c for c = a at every cell of a line, and then with b added in each environment, from rows a and b over lines
     squares: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    diagonal: Callable[[], np.ndarray] | None = None  # of V⁻¹, in the route's coordinates
 
 
 class Route(Protocol):

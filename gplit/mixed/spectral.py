@@ -110,7 +110,7 @@ class Spectral:
             return lapack.dpttrs(pivots, multipliers, rows.T)[0].T
 
         if not self.omegas:
-            return Inverse(logdet, traces, plain)
+            return Inverse(logdet, traces, plain, diagonal=lambda: on)
         ViT = plain(self.T)
         N, Sigma = ViT @ self.T.T, sum(variances[k] * omega for k, omega in self.omegas.items())
         lu, _, shrink, _ = lapack.dgesv(np.eye(len(N)) + Sigma @ N, np.eye(len(N)))
@@ -120,7 +120,10 @@ class Spectral:
         traces[self.genetic] -= np.vdot(correction, self._kernel_times(ViT))
         traces[-1] -= np.vdot(correction, ViT)
         return Inverse(
-            logdet + np.log(np.abs(lu.diagonal())).sum(), traces, lambda rows: plain(rows) - rows @ ViT.T @ correction
+            logdet + np.log(np.abs(lu.diagonal())).sum(),
+            traces,
+            lambda rows: plain(rows) - rows @ ViT.T @ correction,
+            diagonal=lambda: on - (ViT * correction).sum(axis=0),
         )
 
     def times(self, rows: np.ndarray) -> np.ndarray:
