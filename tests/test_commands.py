@@ -179,3 +179,21 @@ def test_real_trials_are_fitted(name, geno, options, said, shared, run):
     options = [folder / word if ".csv" in word else word for word in options]
     assert said in run("fit", folder / geno, folder / "pheno.csv", *options, "--out", "out")
     assert 0.3 < pd.read_csv("out/ranking.csv")["reliability"].mean() < 0.95
+
+
+def test_a_study_with_no_panel_good_enough_names_the_closest(run, files):
+    grid = "--sizes 1,2 --reducers uniform --models G+E --schemes CV2 --repeats 1 --jobs 1"
+    printed = run("study", *files, *grid.split())
+    best = pd.read_csv("gplit-study/accuracy.csv").query("size < 3").nlargest(1, "accuracy").iloc[0]
+    assert re.search(rf"The closest is {best['size']} markers? from uniform, with {best['accuracy']:.2f}\.", printed)
+
+
+@pytest.mark.parametrize("words", ["study --sizes 20 --reducers uniform", "compare --methods rrblup"])
+def test_a_dry_run_tells_what_was_assumed_about_the_files(run, files, words):
+    Path("pheno.csv").write_text("Field book\n" + Path("pheno.csv").read_text())
+    assert run(*words.split(), *files, "--dry-run", "--jobs", 1).count("skipped 1 row above the header") == 1
+
+
+def test_help_says_what_the_files_are(run):
+    assert "PHENO is a table" in run("cv", "--help") and "PHENO" not in run("predict", "--help")
+    assert "MODEL is the model.gplit" in run("predict", "--help")

@@ -217,7 +217,8 @@ def test_command_with_environments_a_model_and_a_map(run, names):
     Path("map.csv").write_text(
         "Site;Block\n" + "".join(f"{s};{b}\n" for s in ["Ås", "Lund"] for b in "111222"), "utf-8"
     )
-    run("design", "geno.csv", "--plots", "map.csv", "--model", "model.gplit", "--out", "out", "--overwrite")
+    said = run("design", "geno.csv", "--plots", "map.csv", "--model", "model.gplit", "--out", "out", "--overwrite")
+    assert "The model gives only its variances" in said
     assert list(read("design")) == ["line", "env", "plot", "Block"] and set(read("design")["env"]) == {"Ås", "Lund"}
 
 

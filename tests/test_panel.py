@@ -83,3 +83,21 @@ def test_panel_predicts_as_the_studys_first_draw_did(reducer):
     panel = gp.Trial(gp.select_panel(backwards, reducer, 25, seed=4).genotypes, sim.phenotypes)
     [expected] = study.loc[(study["reducer"] == reducer) & (study["size"] == 25), "accuracy"]
     assert gp.cross_validate(panel, **settings).accuracy["accuracy"].item() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("format", "fitted"),
+    [([], "out/genotypes.vcf"), (["--format", "csv"], "out/genotypes.csv --map out/markers.csv")],
+)
+def test_a_model_of_the_panel_puts_swapped_alleles_right(run, sim, format, fitted):
+    assert ("--map" in run("panel", "chip.bed", "--reducer", "ld", "--size", 40, *format, "--out", "out")) == bool(
+        format
+    )
+    run("fit", *fitted.split(), "plots.csv")
+    geno = gp.read_genotypes("chip.bed")
+    calls, map = geno.to_frame().to_numpy(float, copy=True), geno.map.copy()
+    calls[:, ::10] = 2 - calls[:, ::10]
+    map.loc[map.index[::10], ["counted", "other"]] = map[["other", "counted"]].to_numpy()[::10]
+    gp.write_genotypes(gp.Genotypes(calls, geno.lines, geno.markers, 2, map), "new.vcf")
+    assert "swapped" in run("predict", "gplit-fit/model.gplit", "new.vcf")
+    pd.testing.assert_frame_equal(pd.read_csv("gplit-predict/ranking.csv"), pd.read_csv("gplit-fit/ranking.csv"))

@@ -102,7 +102,7 @@ def test_a_stopped_comparison_resumes(data, done, run, files):
     assert "Found 3 of 8 fits" in run(*words, "rrblup,foba", "--out", "out") and len(done) == 8
     run(*words, "rkhs,foba,rrblup", "--out", "out")
     assert done[8:] == [("rkhs", fold) for fold in range(4)]
-    assert "differs in --methods" in run(*words, "rkhs", "--out", "out", status=2)
+    assert "differs in --methods. To add to that run, list its values" in run(*words, "rkhs", "--out", "out", status=2)
     run(*words, "rkhs,foba,rrblup", "--out", "unbroken")
     timed = dict.fromkeys(["scores.csv", "methods.csv"])
     assert tables("out") | timed == tables("unbroken") | timed

@@ -7,6 +7,7 @@ __all__ = ['FILE', 'seed_option', 'jobs_option', 'stop', 'command', 'Listed', 't
 
 # %% ../../nbs/10_cli/01_command.ipynb #aeb9af53
 import functools
+import inspect
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,6 +21,13 @@ import click
 from ..data.errors import DataWarning, InputError
 
 # %% ../../nbs/10_cli/01_command.ipynb #ae49c919
+_ARGUMENTS = {
+    "model": "MODEL is the model.gplit that `gplit fit` wrote.",
+    "geno": "GENO is a file of genotypes: VCF, PLINK, HapMap, DArT, KASP, Illumina or a table.",
+    "pheno": "PHENO is a table of field records, as text or Excel, with a column of line names.",
+}
+
+
 def stop(message: str, status: int) -> NoReturn:
     """End the program with a message and an exit status."""
     click.echo(message, err=True)
@@ -89,6 +97,8 @@ def command(*writes: str, grows: Sequence[str] = ()) -> Callable[[Callable[..., 
             )
 
         made = click.command(name, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})(run)
+        files = [_ARGUMENTS[each.name or ""] for each in made.params if isinstance(each, click.Argument)]
+        made.help = f"{inspect.getdoc(analyse) or ''}\n\n{' '.join(files)}"
         made.params += [
             click.Option(
                 ["--out"],

@@ -23,18 +23,30 @@ from .inputs import genotype_options, load_genotypes
 @click.option(
     "--criterion", default="cdmean", help="cdmean, cdmin, pev, maximin, minimax, a_opt, d_opt, e_opt or g_opt."
 )
-@click.option("--candidates", type=FILE, help="Lines that may be grown, a name to a row.  [default: all]")
-@click.option("--targets", type=FILE, help="Lines to be predicted.  [default: those not chosen]")
-@click.option("--include", type=FILE, help="Lines that must be grown in every environment.")
-@click.option("--exclude", type=FILE, help="Lines that must not be grown.")
+@click.option(
+    "--candidates", type=FILE, metavar="FILE", help="Lines that may be grown, a name to a row.  [default: all]"
+)
+@click.option("--targets", type=FILE, metavar="FILE", help="Lines to be predicted.  [default: those not chosen]")
+@click.option("--include", type=FILE, metavar="FILE", help="Lines that must be grown in every environment.")
+@click.option("--exclude", type=FILE, metavar="FILE", help="Lines that must not be grown.")
 @click.option("--h2", type=float, help="Heritability of one plot.  [default: 0.5]")
 @click.option("--envs", type=Listed(), metavar="N|NAMES", help="How many environments, or their names.")
 @click.option("--total", type=int, help="The exact number of distinct lines.")
 @click.option("--correlation", type=float, help="Genetic correlation between environments.  [default: 0.7]")
-@click.option("--model", type=FILE, help="A model from `gplit fit`, whose variances replace --h2 and --correlation.")
+@click.option(
+    "--model",
+    type=FILE,
+    metavar="FILE",
+    help="A model from `gplit fit`, whose variances replace --h2 and --correlation.",
+)
 @click.option("--repeats", is_flag=True, help="Let a line take several plots in one environment.")
 @click.option("--blocks", type=int, help="Blocks in each environment; lines are then assigned to plots.")
-@click.option("--plots", type=FILE, help="A field map in place of --size: a row per plot, with env, plot and effects.")
+@click.option(
+    "--plots",
+    type=FILE,
+    metavar="FILE",
+    help="A field map in place of --size: a row per plot, with env, plot and effects.",
+)
 @click.option(
     "--covariates", type=Listed(), metavar="COLUMNS", help="Columns of --plots that are numbers, not factors."
 )
@@ -46,7 +58,11 @@ from .inputs import genotype_options, load_genotypes
 @jobs_option
 @genotype_options
 def design(geno: Path, **options: Any) -> Any:
-    """Choose the lines to phenotype, and their environments and plots."""
+    """Choose the lines to phenotype, and their environments and plots.
+
+    The lines chosen are those that tell most about the others, not those predicted to be best. To grow your best
+    lines too, name them in --include.
+    """
     from inspect import signature
 
     from tqdm import tqdm

@@ -31,7 +31,7 @@ _genotype_file_options = together(
     click.option("--lines-in", type=click.Choice(["rows", "columns"]), help="Of a genotype table.  [default: found]"),
     click.option("--centred", is_flag=True, help="Calls are coded -1, 0, 1, even if no -1 occurs."),
     click.option("--vcf-field", type=click.Choice(["GT", "DS"]), help="Read only this.  [default: DS, else GT]"),
-    click.option("--map", type=FILE, metavar="FILE", help="Table of markers, chromosomes and positions."),
+    click.option("--map", type=FILE, metavar="FILE", help="Table of markers, with their places or alleles."),
     click.option("--geno-sheet", metavar="NAME", help="Sheet of a workbook that holds the genotypes."),
 )
 _cleaning_options = together(

@@ -101,9 +101,13 @@ class Output:
         ours = earlier["files"] if alike and not changes else []
         if not self.overwrite and (others := [file.name for file in at_risk if file.name not in ours]):
             why = f": it differs in {series(changes)}" if changes else ""
+            lists = {"--sizes", "--reducers", "--models", "--schemes", "--methods"}
+            extend = "To add to that run, list its values as well as the new ones. " * (
+                bool(changes) and set(changes) <= lists and "scope" in earlier
+            )
             raise InputError(
-                f"{folder} already holds {some(others)}, from a different run{why}. "
-                "Choose another folder with --out, or replace them with --overwrite."
+                f"{folder} already holds {some(others)}, from a different run{why}. {extend}"
+                "Choose another folder with --out, or replace the files with --overwrite."
             )
         return [file.name for file in at_risk if file.name in earlier["files"]]
 

@@ -28,16 +28,19 @@ from .inputs import load_genotypes, load_trial, trial_options
 @click.option(
     "--format",
     type=click.Choice(["csv", "plink", "vcf"], case_sensitive=False),
-    default="csv",
-    help="Format of the reduced genotypes.",
+    help="Format of the reduced genotypes.  [default: vcf if GENO names its alleles, else csv]",
 )
 @seed_option
 @trial_options
-def panel(geno: Path, pheno: Path | None, reducer: str, size: int, format: str, seed: int, **reading: Any) -> Any:
+def panel(
+    geno: Path, pheno: Path | None, reducer: str, size: int, format: str | None, seed: int, **reading: Any
+) -> Any:
     """Choose markers, and write their list and genotypes.
 
     The markers are those of a study's first draw with the same seed. Only ridge and mrmr need PHENO. A projection
     selects no markers, and gives features that need every marker genotyped.
+
+    To train a model on the panel, give `gplit fit` the genotypes file that is written to --out.
     """
     from gplit.studies.panel import panel_reducer, select_panel
 

@@ -290,6 +290,8 @@ def select_training_set(
         assumed = ["a heritability of 0.5"] * (h2 is None and Ve is None)
         assumed += ["a genetic correlation of 0.7"] * (correlation is None and Vk is None and len(field.sizes) > 1)
         notes += [f"Assumed {' and '.join(assumed)}."] * bool(assumed)
+    elif isinstance(judge, Reliability):
+        notes.append("The model gives only its variances. Its records and its predictions play no part in the design.")
     if targets is not None and criterion in ("maximin", "a_opt", "d_opt", "e_opt"):
         notes.append(f"The targets play no part in {criterion}; they serve only for the reliabilities.")
 

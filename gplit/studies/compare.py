@@ -187,7 +187,7 @@ def compare(  # type: ignore[misc]
         heats = Heat.of_each(trials, entered, kept, folds, structure, seed)
         notes += kept.notes
         if dry_run:
-            return estimate(gauge, heats, jobs, client).noting(kept.notes)
+            return estimate(gauge, heats, jobs, client).noting(list(dict.fromkeys(notes)))
         for trait, heat in zip(trials, heats):
             if progress:
                 kept.announce(len(heat.missing()), len(entered) * (folds + 1), "fit")

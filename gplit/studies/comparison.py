@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 
 import pandas as pd
 
-from ..data.errors import count
+from ..data.errors import count, series
 from ..data.results import Result
 from .standings import spread
 
@@ -73,9 +73,7 @@ class Comparison(Result):
             )
         if len(ran) == 1:
             return f"{best['method']} predicts {trait} with {found}."
-        others = (
-            f"It cannot be told apart from {', '.join(tied)}." if tied else "It is clearly ahead of all the others."
-        )
+        others = f"It cannot be told apart from {series(tied)}." if tied else "It is clearly ahead of all the others."
         return f"{best['method']} predicts {trait} best, with {found}. {others}"
 
     def summary(self) -> str:

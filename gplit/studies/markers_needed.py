@@ -111,7 +111,7 @@ class Sweep(Result):
         panels = rows[~rows["reducer"].isin(self.mixing)]
         sizes = (panels if len(panels) else rows).set_index("reducer")["markers_vs_all"].dropna()
         if sizes.empty or sizes.min() == total:
-            return f"{opening} no smaller panel that was tried reaches {goal}."
+            return f"{opening} no smaller panel that was tried reaches {goal}.{self._closest(scheme, model, total)}"
         fewest, unit = int(sizes.min()), "marker" if len(panels) else "column"
         by = series(sizes.index[sizes == fewest], "or")
         words = f"{opening} {count(fewest, unit)} ({fewest / total:.1%}) from the reducer {by} reach {goal}."
@@ -125,6 +125,16 @@ class Sweep(Result):
                 else ", but over all sizes no reducer clearly beats them."
             )
         return words
+
+    def _closest(self, scheme: str, model: str, total: int) -> str:
+        tried = self.accuracy.query("scheme == @scheme and model == @model and size < @total").dropna(subset="accuracy")
+        tried = tried[~tried["reducer"].isin(self.mixing)]
+        if tried.empty:
+            return ""
+        best = tried.iloc[tried["accuracy"].argmax()]
+        return (
+            f" The closest is {count(int(best['size']), 'marker')} from {best['reducer']}, with {best['accuracy']:.2f}."
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         compared = {"against_uniform": self.against_uniform} if len(self.against_uniform) else {}

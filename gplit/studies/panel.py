@@ -29,6 +29,10 @@ from ..reducers.uniform import Shuffled
 FORMATS = {"csv": "genotypes.csv", "plink": "genotypes.bed", "vcf": "genotypes.vcf"}
 
 
+def _names_alleles(geno: Genotypes) -> bool:
+    return bool(geno.map["counted"].any())
+
+
 @dataclass(repr=False)
 class Panel(Result):
     """The markers that a reducer chose.
@@ -83,6 +87,8 @@ class Panel(Result):
                 f"The reduced kinship correlates {self.agreement:.3f} with the one from all markers. "
                 f"Random panels of this size reach {self.uniform_agreement:.3f}."
             )
+        if self.features is None and self.format == "csv" and _names_alleles(self.genotypes):
+            answer.append("genotypes.csv names no alleles. To fit a model on it, add --map markers.csv, which does.")
         if self.trait:
             answer.append(
                 f"This choice has seen every record of {self.trait}, so cross-validating it on them would overstate "
@@ -141,7 +147,7 @@ def panel_reducer(spec: Any, phenotyped: bool) -> Reducer:
 
 
 def select_panel(
-    data: Genotypes | pd.DataFrame | Trial, reducer: Any, size: int, seed: int = 0, format: str = "csv"
+    data: Genotypes | pd.DataFrame | Trial, reducer: Any, size: int, seed: int = 0, format: str | None = None
 ) -> Panel:
     """Choose a panel of markers.
 
@@ -155,11 +161,14 @@ def select_panel(
         Number of markers, or of features for a projection.
     seed : int
         Gives the first draw of a study with the same seed.
-    format : {'csv', 'plink', 'vcf'}
-        How the result's `write` stores the reduced genotypes.
+    format : {'csv', 'plink', 'vcf'}, optional
+        How the result's `write` stores the reduced genotypes. By default VCF if their alleles are known, so that a
+        model fitted on the file can put right the swapped alleles of new lines, and otherwise CSV.
     """
     reducer, seed = panel_reducer(reducer, isinstance(data, Trial)), whole(seed, "seed", 0)
     given = data.genotypes if isinstance(data, Trial) else as_genotypes(data)
+    if format is None:
+        format = "vcf" if reducer.selects and _names_alleles(given) else "csv"
     notes, format = list(data.notes if isinstance(data, Trial) else given.notes), choose(format, FORMATS, "format")
     if reducer.selects:
         check_writable(given, FORMATS[format])

@@ -170,7 +170,7 @@ def sweep(  # type: ignore[misc]
         study.resume(kept, *grid)
         study.notes += kept.notes
         if dry_run:
-            return study.estimate(gauge, *grid, jobs, client).noting(kept.notes)
+            return study.estimate(gauge, *grid, jobs, client).noting([*study.trial.notes, *study.notes])
         if progress:
             kept.announce(*study.tally(*grid), "panel")
         for _ in study.run(*grid, jobs, progress, client):
