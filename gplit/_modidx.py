@@ -235,6 +235,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'gplit.data.matching._hint': ('01_data/matching.html#_hint', 'gplit/data/matching.py'),
                                      'gplit.data.matching._like_environments': ( '01_data/matching.html#_like_environments',
                                                                                  'gplit/data/matching.py'),
+                                     'gplit.data.matching._spellings': ('01_data/matching.html#_spellings', 'gplit/data/matching.py'),
                                      'gplit.data.matching._untagged': ('01_data/matching.html#_untagged', 'gplit/data/matching.py'),
                                      'gplit.data.matching.find_trait': ('01_data/matching.html#find_trait', 'gplit/data/matching.py'),
                                      'gplit.data.matching.matched_records': ( '01_data/matching.html#matched_records',

@@ -93,6 +93,7 @@ def test_a_model_of_the_panel_puts_swapped_alleles_right(run, sim, format, fitte
     assert ("--map" in run("panel", "chip.bed", "--reducer", "ld", "--size", 40, *format, "--out", "out")) == bool(
         format
     )
+    assert pd.read_csv("out/genotypes.csv", index_col=0).shape[1] == 40
     run("fit", *fitted.split(), "plots.csv")
     geno = gp.read_genotypes("chip.bed")
     calls, map = geno.to_frame().to_numpy(float, copy=True), geno.map.copy()

@@ -166,6 +166,15 @@ def test_join_is_by_name_and_tells_what_it_leaves_out():
     assert "nearly the same" in " ".join(alike.notes)
 
 
+def test_a_trait_is_found_without_its_unit_and_a_warning_points_here():
+    pheno = pd.DataFrame({"line": ["L1", "L2", "L9"], "Yield (kg/ha)": [1, 2, 3], "Height [cm]": [4, 5, 6]})
+    with pytest.warns(gp.DataWarning) as caught:
+        assert gp.Trial(GENO, pheno, "yield").trait == "Yield (kg/ha)"
+    assert {warning.filename for warning in caught} == {__file__}
+    with pytest.raises(gp.InputError, match="no trait 'yield'"):
+        gp.Trial(GENO, pheno.assign(**{"Yield (bu/ac)": 1}), "yield")
+
+
 def test_a_users_own_table():
     geno, y = GENO.set_axis([7, 8, 9]), [1.0, 2.0, 4.0]
     for pheno in [

@@ -28,7 +28,7 @@ from .inputs import load_genotypes, load_trial, trial_options
 @click.option(
     "--format",
     type=click.Choice(["csv", "plink", "vcf"], case_sensitive=False),
-    help="Format of the reduced genotypes.  [default: vcf if GENO names its alleles, else csv]",
+    help="Format of the reduced genotypes.  [default: csv, and vcf if GENO names its alleles]",
 )
 @seed_option
 @trial_options
@@ -40,7 +40,7 @@ def panel(
     The markers are those of a study's first draw with the same seed. Only ridge and mrmr need PHENO. A projection
     selects no markers, and gives features that need every marker genotyped.
 
-    To train a model on the panel, give `gplit fit` the genotypes file that is written to --out.
+    To train a model on the panel, give `gplit fit` the genotypes written to --out: the VCF, if there is one.
     """
     from gplit.studies.panel import panel_reducer, select_panel
 

@@ -9,6 +9,8 @@ __all__ = ['InputError', 'DataWarning', 'tell', 'some', 'series', 'count', 'choo
 import difflib
 import itertools
 import numbers
+import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -24,7 +26,9 @@ class DataWarning(UserWarning):
 
 def tell(text: str) -> str:
     """Issue a `DataWarning` and return its text, for the caller to keep among its `notes`."""
-    warnings.warn(text, DataWarning, stacklevel=3)
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = itertools.takewhile(lambda module: module.startswith("gplit."), callers)
+    warnings.warn(text, DataWarning, stacklevel=1 + len(list(ours)))  # points to the user's own line
     return text
 
 # %% ../../nbs/01_data/00_errors.ipynb #7f72359c

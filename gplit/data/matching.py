@@ -65,13 +65,18 @@ def trait_columns(table: pd.DataFrame) -> list[str]:
     return [name for name in names if name not in table.attrs.get("covariates", []) and is_numeric(table[name])]
 
 
+def _spellings(name: str) -> list[str]:
+    """A column answers to its name, to that without a unit in brackets, and to either half of a Breedbase name."""
+    return [name, re.sub(r"[(\[][^(\[]*[)\]]$", "", name), *name.split("|")]
+
+
 def find_trait(table: pd.DataFrame, trait: str | None) -> tuple[pd.DataFrame, str]:
     """The trait's column, and the labelled table, stacked if its environments were in columns."""
     source, columns = source_of(table), table.columns.drop(["line", "env"], errors="ignore")
     trait = None if trait is None else as_text(trait)
     if trait in columns:
         return table, str(trait)
-    alike = [name for name in columns if trait and plain(trait) in map(plain, [name, *name.split("|")])]
+    alike = [name for name in columns if trait and plain(trait) in map(plain, _spellings(name))]
     if len(alike) == 1:
         return table, alike[0]
     numeric = trait_columns(table)

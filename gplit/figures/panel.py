@@ -11,7 +11,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from ..data.errors import InputError
+from ..data.errors import InputError, series
 from .report import page
 from .theme import BLUE, COLOURS, GREY, PALE, inline, themed
 from ..studies.panel import FORMATS, Panel
@@ -76,5 +76,8 @@ def report(panel: Panel) -> str:
     ]
     if panel.features is None:
         score = f" A marker's score is {panel.reducer.score}." if "score" in panel.markers else ""
-        sections["The markers"] = [f"Their genotypes are in {FORMATS[panel.format]}.{score}", panel.markers]
+        sections["The markers"] = [
+            f"Their genotypes are in {series(FORMATS[each] for each in panel.formats)}.{score}",
+            panel.markers,
+        ]
     return page("Which markers should be genotyped?", panel, sections)

@@ -75,7 +75,7 @@ def align(new: Genotypes | pd.DataFrame, training: Genotypes, min_match: float =
     new = as_genotypes(new)
     markers = match_markers(training.map, new.map)
     used, tally = markers["used"].to_numpy(), markers["status"].value_counts()
-    counts = ", ".join(f"{number:,} {status}" for status, number in tally.items())
+    counts = "; ".join(f"{number:,} {status}" for status, number in tally.items())
     if used.mean() < min_match or not used.any():
         raise InputError(
             f"Only {used.sum():,} of the model's {count(len(used), 'marker')} can be used from {new.source} "
@@ -100,6 +100,9 @@ def align(new: Genotypes | pd.DataFrame, training: Genotypes, min_match: float =
         *new.notes,
         (tell if set(tally.index) - {"same", "unchecked"} else str)(f"The model's markers in {new.source}: {counts}."),
     ]
+    if reverse.any():
+        strand = " A/T and C/G markers were taken to be on the model's strand." * ("ambiguous, swapped" in tally)
+        notes.append(f"Swapped alleles were put right.{strand}")
     notes += [
         f"Not used, as {status}: {some(markers['marker'][markers['status'] == status])}."
         for status in _UNUSED

@@ -7,6 +7,7 @@ __all__ = ['FORMATS', 'Panel', 'panel_reducer', 'select_panel']
 
 # %% ../../nbs/07_studies/20_panel.ipynb #77c95459
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,7 @@ class Panel(Result):
     pairs: pd.DataFrame
     agreement: float
     uniform_agreement: float
-    format: str
+    formats: list[str]
     notes: list[str]
 
     drawn_by = "gplit.figures.panel"
@@ -87,13 +88,9 @@ class Panel(Result):
                 f"The reduced kinship correlates {self.agreement:.3f} with the one from all markers. "
                 f"Random panels of this size reach {self.uniform_agreement:.3f}."
             )
-        if self.features is None and self.format == "csv" and _names_alleles(self.genotypes):
-            answer.append("genotypes.csv names no alleles. To fit a model on it, add --map markers.csv, which does.")
-        if self.trait:
-            answer.append(
-                f"This choice has seen every record of {self.trait}, so cross-validating it on them would overstate "
-                "its accuracy. A study gives the fair figure, since it chooses again in every fold."
-            )
+        if self.features is None and "csv" in self.formats and _names_alleles(self.genotypes):
+            how = "use genotypes.vcf" if "vcf" in self.formats else "add --map markers.csv"
+            answer.append(f"genotypes.csv names no alleles. To fit a model on the panel, {how}, which does.")
         return "\n".join(answer)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -103,8 +100,8 @@ class Panel(Result):
         """Write `markers.csv`, `report.html`, and the reduced genotypes or, for a projection, `features.csv`."""
         with staged(folder) as scratch:
             super().write(scratch)
-            if self.features is None:
-                write_genotypes(self.genotypes, scratch / FORMATS[self.format])
+            for format in self.formats if self.features is None else []:
+                write_genotypes(self.genotypes, scratch / FORMATS[format])
 
 # %% ../../nbs/07_studies/20_panel.ipynb #eae9a5c9
 def _compare(X: ScaledMarkers, panel: Prepared | np.ndarray, size: int, seed: int) -> tuple[pd.DataFrame, float, float]:
@@ -162,17 +159,19 @@ def select_panel(
     seed : int
         Gives the first draw of a study with the same seed.
     format : {'csv', 'plink', 'vcf'}, optional
-        How the result's `write` stores the reduced genotypes. By default VCF if their alleles are known, so that a
-        model fitted on the file can put right the swapped alleles of new lines, and otherwise CSV.
+        How the result's `write` stores the reduced genotypes. By default CSV and, if their alleles are known, VCF too:
+        a model fitted on that can put right the swapped alleles of new lines.
     """
     reducer, seed = panel_reducer(reducer, isinstance(data, Trial)), whole(seed, "seed", 0)
     given = data.genotypes if isinstance(data, Trial) else as_genotypes(data)
-    if format is None:
-        format = "vcf" if reducer.selects and _names_alleles(given) else "csv"
-    notes, format = list(data.notes if isinstance(data, Trial) else given.notes), choose(format, FORMATS, "format")
+    notes = list(data.notes if isinstance(data, Trial) else given.notes)
+    formats = [choose(format, FORMATS, "format")] if format else ["csv"]
     if reducer.selects:
-        check_writable(given, FORMATS[format])
-    elif format != "csv":
+        check_writable(given, FORMATS[formats[0]])
+        with suppress(InputError):  # a VCF cannot hold every name
+            if not format and _names_alleles(given):
+                formats.append(check_writable(given, FORMATS["vcf"]))
+    elif formats != ["csv"]:
         raise InputError(f"The reducer {reducer.name} gives features, not genotypes, and only csv can hold them.")
     geno, X = candidates(given)
     size = check_size(size, X.shape[1])
@@ -191,5 +190,5 @@ def select_panel(
     markers = _marker_table(geno.map, chosen, prepared, seed)
     genotypes = given.take(markers=np.sort(given.locate(markers["marker"], "marker")))
     return Panel(
-        reducer, size, trait, markers, genotypes, features, geno.map, *_compare(X, reduced, size, seed), format, notes
+        reducer, size, trait, markers, genotypes, features, geno.map, *_compare(X, reduced, size, seed), formats, notes
     )
