@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -213,8 +214,10 @@ def test_no_scheduler_and_no_dask(run, monkeypatch):
     ],
 )
 def test_the_manuals_job_scripts_start_workers_that_run_its_study(system, asks, farm, monkeypatch):
+    on_interrupt = signal.getsignal(signal.SIGINT)
     import dask_jobqueue  # noqa: F401  (loads its default settings)
 
+    signal.signal(signal.SIGINT, on_interrupt)  # the import makes Ctrl-C end the process
     manual = (ROOT / "docs" / "clusters.md").read_text("utf-8")
     slurm, htcondor, _, study = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     monkeypatch.chdir(farm.folder)
