@@ -21,6 +21,7 @@ import psutil
 import pytest
 from conftest import ROOT
 from distributed import Client
+from distributed.comm import CommClosedError
 from test_store import GRID, SAVED, same, tables, until
 from threadpoolctl import threadpool_info
 
@@ -191,6 +192,17 @@ def test_another_gplit_and_a_lost_scheduler_are_named(farm, capsys):
             gp.sweep(TRIAL, scheduler=address)
         farm.end(worker)
         threading.Timer(1, farm.end, [scheduler]).start()
+        with pytest.raises(gp.InputError, match="scheduler was lost"):
+            list(run_tasks(max, 0, [1], client=client))
+
+
+def test_a_scheduler_lost_during_a_call_is_named(farm, monkeypatch):
+    def cut():
+        raise CommClosedError("Connection reset by peer")
+
+    _, address = farm.scheduler()
+    with connect(address) as client:
+        monkeypatch.setattr(client, "nthreads", cut)
         with pytest.raises(gp.InputError, match="scheduler was lost"):
             list(run_tasks(max, 0, [1], client=client))
 

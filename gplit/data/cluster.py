@@ -21,6 +21,7 @@ from typing import Any
 
 import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+from distributed.comm import CommClosedError
 
 from .errors import InputError, some
 from .processes import Workers, perform, unpack
@@ -116,7 +117,8 @@ class Cluster(Workers):
         except KilledWorker as error:
             raise BrokenExecutor("One task ended several Dask workers in turn, probably for lack of memory.") from error
         except (Exception, CancelledError) as error:
-            if self._client.status == "running" and not isinstance(error, CancelledError | ConnectionError):
+            lost = isinstance(error, CancelledError | ConnectionError | CommClosedError)
+            if self._client.status == "running" and not lost:
                 raise
             raise InputError("The connection to the Dask scheduler was lost. Check that it is running.") from error
 
