@@ -73,7 +73,7 @@ def _spellings(name: str) -> list[str]:
 
 def find_trait(table: pd.DataFrame, trait: str | None) -> tuple[pd.DataFrame, str]:
     """The trait's column, and the labelled table, stacked if its environments were in columns."""
-    source, columns = source_of(table), table.columns.drop(["line", "env"], errors="ignore")
+    source, columns = source_of(table), [name for name in table if name not in ("line", "env")]
     trait = None if trait is None else as_text(trait)
     if trait in columns:
         return table, str(trait)

@@ -49,6 +49,8 @@ def _column(table: pd.DataFrame, name: Any, what: str) -> str:
 def _as_names(columns: list[pd.Series], source: str) -> pd.api.extensions.ExtensionArray:
     """Columns as tidy text, joined by '_'. Where one is blank, so is the whole."""
     codes, texts = distinct_texts(columns[0])
+    if len(columns) == 1:
+        return pd.array(list(map(tidy, texts)), dtype=str).take(codes)
     parts: list[tuple[str, ...]] = [(tidy(text),) for text in texts]
     for column in columns[1:]:
         more, texts = distinct_texts(column)
@@ -89,16 +91,19 @@ def inserted(table: pd.DataFrame, place: int, name: str, values: Any) -> pd.Data
     return joined
 
 
-def _put_first(table: pd.DataFrame, name: str, values: Any, origin: list[str]) -> pd.DataFrame:
-    """Put `values` as the first column, in place of the one that they came from. A column in the way is kept."""
-    renamed = table.attrs.get("renamed", {})
+def _put(table: pd.DataFrame, place: int, name: str, values: Any, origin: list[str]) -> pd.DataFrame:
+    """Make `values` the column at `place`, instead of the one that they came from. A column in the way is kept."""
+    renamed = table.attrs.setdefault("renamed", {})
+    if origin == [name] == table.columns.tolist()[place : place + 1]:
+        table[name] = values
+        return table
     if origin != [name]:
         former = next((old for old in renamed if renamed[old] == name), f"{name}_given")
         table, renamed = table.rename(columns={name: former}), {old: new for old, new in renamed.items() if new != name}
     if len(origin) == 1:
         del table[origin[0]]
         renamed = renamed | ({} if origin == [name] else {origin[0]: name})
-    table = inserted(table, 0, name, values)
+    table = inserted(table, place, name, values)
     table.attrs["renamed"] = renamed
     return table
 
@@ -123,11 +128,12 @@ def labelled(table: pd.DataFrame, line: str | None = None, env: str | Sequence[s
     if (blank := names.index[names == ""]).size:
         raise InputError(f"{source_of(table)}, row {blank[0]}: {lines!r} is blank. Name the line, or remove the row.")
     if envs:
-        table = _put_first(table, "env", _as_names([table[name] for name in envs], source_of(table)), envs)
+        place = int(table.columns[0] == lines)  # behind the lines, which come first in the end
+        table = _put(table, place, "env", _as_names([table[name] for name in envs], source_of(table)), envs)
     elif env is not None:
         table = table.rename(columns={"env": "env_given"})
         table.attrs["one environment"] = True
-    return _put_first(table, "line", names, [lines])
+    return _put(table, 0, "line", names, [lines])
 
 # %% ../../nbs/01_data/30_phenotypes.ipynb #29a76b9e
 def trait_by_env(table: pd.DataFrame, trait: str) -> dict[str, str]:

@@ -64,13 +64,8 @@ class Evaluation(Result):
             | {"records": records.to_numpy()[order], "rank": 1 + behind[order].searchsorted(behind[order])}
         )
         places = {"line": lines.repeat(len(envs)), "env": envs[np.tile(np.arange(len(envs)), len(lines))]}
-        return cls(
-            trait,
-            ranking,
-            pd.DataFrame(places | {name: column[1:].T.ravel() for name, column in columns.items()}),
-            None,
-            [],
-        )
+        predictions = pd.DataFrame(places | {name: column[1:].T.ravel() for name, column in columns.items()})
+        return cls(trait, ranking, predictions, None, [])
 
     def summary(self) -> str:
         ranking = self.ranking

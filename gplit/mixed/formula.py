@@ -78,7 +78,7 @@ def fixed_effects(records: pd.DataFrame, covariates: Sequence[str], factors: Seq
             pd.Series(levels.map(":".join), records.index), prefix=factor, prefix_sep=" ", dtype=float
         )
         columns.append(indicators - indicators.groupby(outer).transform("mean") if outer else indicators.iloc[:, 1:])
-    return pd.concat([records[[]], *columns], axis=1)
+    return pd.concat(columns, axis=1) if columns else pd.DataFrame(index=records.index)
 
 
 def record_weights(records: pd.DataFrame, column: str | None) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import blas, lapack
 
 from .terms import Factored, Features, Kernel, Unrelated
 
@@ -26,49 +26,70 @@ class Rotation:
     loadings: Callable[[], np.ndarray] | None = None  # in marker space, the coordinates of each scaled feature
 
 
+def _already(diagonal: np.ndarray) -> Rotation:
+    return Rotation(diagonal, np.zeros(len(diagonal) - 1), lambda rows: rows, lambda rows: rows)
+
+
+def _reflected(K: np.ndarray) -> Rotation:
+    """The rotation of a symmetric matrix, of which the lower triangle is read and then overwritten."""
+    if (J := len(K)) < 2:
+        return _already(K.diagonal())
+    panel = max(8, J // 40)  # narrow panels are quicker while K fits in the cache
+    packed, diagonal, beside, tau, _ = lapack.dsytrd(K, lower=True, lwork=min(panel, 64) * J, overwrite_a=True)
+    # The reflectors are packed[1:, :-1]. Starting one entry on shows them to LAPACK in place, with a spare row.
+    reflectors = packed.ravel("F")[1 : 1 + J * (J - 1)].reshape((J, J - 1), order="F")
+
+    def reflect(rows: np.ndarray, transposed: str) -> np.ndarray:
+        blocked = len(rows) > 3 and len(rows) * J > 5000  # it pays only for many rows
+        room = 64 * len(rows) + 5000 if blocked else len(rows)
+        return np.hstack([rows[:, :1], lapack.dormqr("L", transposed, reflectors, tau, rows[:, 1:].T, room)[0].T])
+
+    return Rotation(diagonal, beside, lambda rows: reflect(rows, "T"), lambda rows: reflect(rows, "N"))
+
+# %% ../../nbs/03_mixed/13_rotations.ipynb #1a424d02
 def _in_marker_space(kernel: Factored, lines: np.ndarray, root: np.ndarray) -> Rotation:
-    d, U = eigh(kernel.products(lines, root).T, driver="evd", overwrite_a=True, check_finite=False)
-    null = np.count_nonzero(d <= 1e-11 * d[-1])
-    d, U = d[null:], U[:, null:]
-    U /= np.sqrt(d)
+    products = kernel.products(lines, root).T
+    L, order, rank, _ = lapack.dpstrf(products, 1e-9 * products.diagonal().max(), lower=True, overwrite_a=True)
+    if not rank:
+        return _already(0 * root)
+    taken, others = np.split(order - 1, [rank])
+    L1, L2 = np.asfortranarray(L[:rank, :rank]), L[rank:, :rank].copy()
+    K = lapack.dlauum(L1, lower=True)[0]
+    inner = _reflected(blas.dsyrk(1.0, L2.T, 1.0, K, lower=True, overwrite_c=True) if L2.size else K)
 
     def forth(rows: np.ndarray) -> np.ndarray:
         values = np.zeros((len(rows), len(kernel.diagonal)))
         values[:, lines] = rows * root
-        return kernel.gather(values) @ U
+        return inner.forth(blas.dtrsm(1.0, L1, kernel.gather(values)[:, taken].T, lower=True).T)
 
-    return Rotation(
-        d, np.zeros(len(d))[1:], forth, lambda rows: kernel.spread(rows @ U.T)[:, lines] * root, lambda: U * d
-    )
+    def back(rows: np.ndarray) -> np.ndarray:
+        effects = np.zeros((len(rows), kernel.width))
+        effects[:, taken] = blas.dtrsm(1.0, L1, inner.back(rows).T, lower=True, trans_a=True).T
+        return kernel.spread(effects)[:, lines] * root
+
+    def loadings() -> np.ndarray:
+        unrotated = np.empty((kernel.width, rank))
+        unrotated[taken], unrotated[others] = np.tril(L1), L2
+        return inner.forth(unrotated)
+
+    return Rotation(inner.diagonal, inner.beside, forth, back, loadings)
 
 
 def rotation_cost(kernel: Kernel | None, J: int) -> tuple[float, float]:
     """Rough operations and bytes to rotate J lines."""
     if isinstance(kernel, Factored):
         r = kernel.width
-        return J * r**2 + 10 * r**3, 8 * r * (J if isinstance(kernel, Features) else 3000) + 32 * r**2
+        return J * r**2 + 4 * r**3, 8 * r * (J if isinstance(kernel, Features) else 3000) + 32 * r**2
     return (0, 0) if isinstance(kernel, Unrelated) else (3 * J**3, 8 * J * (J + 2000))
 
 
 def rotation(kernel: Kernel, lines: np.ndarray, root: np.ndarray) -> Rotation:
     """The rotation of K at these lines, once its rows and columns are multiplied by `root`."""
-    J = len(lines)
-    if isinstance(kernel, Unrelated) or J == 1:
-        return Rotation(root**2 * kernel.diagonal[lines], np.zeros(J - 1), lambda rows: rows, lambda rows: rows)
+    if isinstance(kernel, Unrelated):
+        return _already(root**2)
     if isinstance(kernel, Factored):
         return _in_marker_space(kernel, lines, root)
     K = kernel.block(lines, lines)
     K *= root
     K *= root[:, None]
-    panel = max(8, J // 40)  # narrow panels are quicker while K fits in the cache
-    packed, diagonal, beside, tau, _ = lapack.dsytrd(K.T, lower=True, lwork=min(panel, 64) * J, overwrite_a=True)
-    # The reflectors are packed[1:, :-1]. Starting one entry on shows them to LAPACK in place, with a spare row.
-    reflectors = packed.ravel("F")[1 : 1 + J * (J - 1)].reshape((J, J - 1), order="F")
-
-    def reflect(rows: np.ndarray, transposed: str) -> np.ndarray:
-        room = (
-            64 * len(rows) + 5000 if len(rows) > 3 and len(rows) * J > 5000 else len(rows)
-        )  # blocking pays only for many rows
-        return np.hstack([rows[:, :1], lapack.dormqr("L", transposed, reflectors, tau, rows[:, 1:].T, room)[0].T])
-
-    return Rotation(diagonal, beside, lambda rows: reflect(rows, "T"), lambda rows: reflect(rows, "N"))
+    return _reflected(K.T)

@@ -60,14 +60,14 @@ class Specification:
         return Formula.parse("+".join(terms + ["W", f"{line}xW"] * (self.env_covariates is not None)))
 
     def _matrices(self, trial: Trial, notes: list[str]) -> dict[str, pd.DataFrame]:
-        matrices, recorded = {}, pd.Index(trial.records["line"].unique())
+        matrices = {}
         for letter in "AK":
             if (table := getattr(self, NEEDS[letter])) is None:
                 continue
             source = getattr(table, "attrs", {}).get("source", f"the {NEEDS[letter]}")
             parents = letter == "A" and not is_square(table)
             matrix = pedigree_relationship(table) if parents else labelled_matrix(table)
-            absent = trial.lines.difference(matrix.index)
+            absent, recorded = trial.lines.difference(matrix.index), pd.Index(trial.records["line"].unique())
             if (lost := recorded.intersection(absent)).size > (len(recorded) / 2 if parents else 0):
                 raise InputError(
                     f"{source} lacks {count(lost.size, 'line')} with records: {some(lost)}. "

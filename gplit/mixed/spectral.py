@@ -62,7 +62,7 @@ class Spectral:
             return None
         J, kernel = len(problem.cells.lines), genetic[0].lines
         columns = len(problem.cells.envs) + len(problem.cells.data)
-        work, memory = 4 * len(problem.cells) * columns**2 + 3e7, 32 * len(problem.cells) * columns
+        work, memory = 4 * len(problem.cells) * columns**2, 32 * len(problem.cells) * columns
         operations, space = rotation_cost(kernel, J)
         return work + operations, memory + space
 
