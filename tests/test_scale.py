@@ -38,7 +38,7 @@ def assert_dense_optimum(model):
     grid = np.repeat(np.arange(J), E), np.tile(np.arange(E), J)
     genetic = [(variance, term) for variance, term in zip(variances, setup.terms) if term.lines]
     c = sum(variance * covariance(term, E, grid, plots) for variance, term in genetic)
-    prior = sum(variance * term.lines.diagonal[grid[0]] for variance, term in genetic)
+    prior = sum(variance * covariance(term, E, grid, grid).diagonal() for variance, term in genetic)
     np.testing.assert_allclose(model.predict()["genetic"], c @ alpha, atol=1e-7 * setup.y.std())
     np.testing.assert_allclose(model.predict()["se"] ** 2, prior - np.sum(c @ P * c, axis=1), rtol=1e-6)
 
@@ -65,6 +65,32 @@ def test_shared_blocks_equal_the_dense_formulas(seed, formula, monkeypatch):
 def test_reliabilities_by_the_kronecker_route_equal_the_dense_formulas(formula, monkeypatch):
     monkeypatch.setattr(solver, "route_costs", lambda *_: {Kronecker: (0, 0)})
     assert_dense_optimum(gp.MixedModel(formula).fit(gp.simulate(lines=40, envs=4, missing=0.3, replicates=2).trial()))
+
+
+@pytest.mark.parametrize("by_env", [False, True])
+def test_a_reaction_norm_with_lost_and_repeated_plots_stays_on_the_kronecker_route(by_env):
+    simulated, rng = gp.simulate(lines=90, markers=200, envs=8, missing=0.02, replicates=2), np.random.default_rng(0)
+    pheno = simulated.phenotypes.sample(frac=0.98, random_state=0)
+    checks = pheno.query("line == 'L01'")
+    pheno = pd.concat([pheno, checks.assign(y=checks["y"] + rng.normal(size=len(checks)))])
+    weather = pd.DataFrame(rng.normal(size=(9, 2)), [*pheno["env"].unique(), "next year"], ["rain", "heat"])
+    model = gp.MixedModel("G+E+GxW", env_covariates=weather, residual_by_env=by_env)
+    route = model.fit(gp.Trial(simulated.genotypes, pheno)).solution_.route.route
+    assert isinstance(route, Kronecker) and route.extra.min() < 0 < route.extra.max()
+    assert model.variances_["GxW"] > 0
+    if by_env:
+        assert_matches_textbook(Kronecker, Problem(model.setup_.terms, model.setup_.cells, True))
+    else:
+        assert_dense_optimum(model)
+
+
+def test_a_factor_of_many_levels_equals_the_dense_formulas():
+    simulated = gp.simulate(lines=100, markers=200, envs=3, replicates=2)
+    blocks = np.random.default_rng(0).integers(50, size=len(simulated.phenotypes))
+    trial = gp.Trial(simulated.genotypes, simulated.phenotypes.assign(block=blocks))
+    model = gp.MixedModel("G+E+GxE", factors=["env:block"]).fit(trial)
+    assert len(model.solution_.optimum.point.W) > 128
+    assert_dense_optimum(model)
 
 
 def test_two_families_of_soynam_equal_the_dense_formulas(shared, monkeypatch):

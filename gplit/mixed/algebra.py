@@ -51,10 +51,9 @@ def by_row(A: np.ndarray, B: np.ndarray) -> np.ndarray:
 # %% ../../nbs/03_mixed/03_algebra.ipynb #1c3d36e4
 def independent(cross_products: np.ndarray) -> np.ndarray:
     """Which columns of X to keep for a basis, given X′X."""
-    left = cross_products.astype(float)
-    keep = np.zeros(len(left), bool)
-    for k in range(len(left)):
-        keep[k] = left[k, k] > 1e-10 * cross_products[k, k]
-        if keep[k]:
-            left[k + 1 :, k + 1 :] -= np.outer(left[k + 1 :, k], left[k, k + 1 :] / left[k, k])
-    return keep
+    root = np.zeros(cross_products.shape)  # Cholesky's factor, with zeros for a column that is not kept
+    for k, row in enumerate(cross_products):
+        left = row[k:] - root[k:, :k] @ root[k, :k]
+        if left[0] > 1e-10 * row[k]:
+            root[k:, k] = left / np.sqrt(left[0])
+    return root.diagonal() > 0

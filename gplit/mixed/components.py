@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.errors import InputError, series
+from .algebra import invert
 from .problem import OnCells, Problem
 from .solver import Solution
 
@@ -25,21 +26,23 @@ def component_names(problem: Problem, envs: Sequence[str]) -> list[str]:
 def require_separable(problem: Problem, envs: Sequence[str]) -> None:
     """Refuse a model whose variances the design cannot separate, naming them."""
     cells, names = problem.cells, np.array(component_names(problem, envs))
-    X = np.hstack([cells.data[:-1] * np.sqrt(cells.weight), cells.within[:-1]]).T
-    X = X / np.maximum(np.linalg.norm(X, axis=0), 1e-300)
-    U, singular, _ = np.linalg.svd(X, full_matrices=False)
-    basis, root = U[:, singular > 1e-7], np.sqrt(cells.weight)
+    root, owner = np.sqrt(cells.weight), cells.per_replicate(problem.residual)
+    X = np.hstack([cells.data[:-1] * root, cells.within[:-1]])
+    inverse, _ = invert(X @ X.T)
 
-    probes = np.random.default_rng(0).normal(size=(3, len(X)))
-    owner = cells.per_replicate(problem.residual)
-    probes -= probes @ basis @ basis.T
+    def less_fixed(rows: np.ndarray) -> np.ndarray:
+        for _ in range(2):  # the second pass takes off what rounding left
+            rows = rows - rows @ X.T @ inverse @ X
+        return rows
+
+    probes = less_fixed(np.random.default_rng(0).normal(size=(3, X.shape[1])))
     means = OnCells(problem).times(probes[:, : len(cells)] * root) * root
     images = np.dstack([means, (np.arange(len(names))[:, None, None] == owner) * probes[:, len(cells) :]])
     sizes = [1 if term.lines is None else term.lines.diagonal.mean() for term in problem.terms]
     before = np.linalg.norm(probes) * np.append(
         np.multiply(sizes, cells.weight.mean()), np.ones(len(names) - len(sizes))
     )
-    images = (images - images @ basis @ basis.T).reshape(len(names), -1)
+    images = less_fixed(images.reshape(-1, X.shape[1])).reshape(len(names), -1)
     lengths = np.linalg.norm(images, axis=1)
     if (absorbed := lengths <= 1e-7 * before).any():
         raise InputError(

@@ -44,7 +44,7 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
     problem = Problem(fitted_terms(terms(kernels), cells), cells, by_env)
     costs = route_costs(problem, reused=False)
     route = min(costs, key=lambda route: costs[route][1])
-    if route in (Blocks, Kronecker) and all(term.main or term.local for term in problem.terms):
+    if route in (Blocks, Kronecker):
         width = len(problem.cells.lines)
     else:
         width = 0 if route is Spectral and isinstance(kernels.get("G"), Factored) and len(kernels) == 1 else len(cells)

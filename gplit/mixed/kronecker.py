@@ -9,24 +9,28 @@ __all__ = ['Kronecker']
 import numpy as np
 from scipy.linalg import eigh
 
-from .algebra import invert
+from .algebra import by_row, invert
+from .cells import Cells
 from .problem import OnCells, Problem
 from .reml import Inverse
-from .sharing import by_row
 
 # %% ../../nbs/03_mixed/17_kronecker.ipynb #cd70fc28
+def _usual_weights(cells: Cells) -> np.ndarray:
+    """The median weight in each environment."""
+    in_order = cells.weight if cells.equal_weights else cells.weight[np.lexsort([cells.weight, cells.env])]
+    return in_order[np.cumsum(cells.per_env) - 1 - cells.per_env // 2]
+
+
 class Kronecker(OnCells):
-    """Any terms on one kernel of lines, where cells have equal weights within each environment."""
+    """Any terms on one kernel of lines, where most cells have the usual weight of their environment."""
 
     @staticmethod
     def cost(problem: Problem) -> tuple[float, float] | None:
         """Rough operations for a fit, and bytes; None where the route does not apply."""
-        weight, (E, J) = problem.cells.weight, (len(problem.cells.envs), len(problem.cells.lines))
-        if len({term.lines for term in problem.terms} - {None}) != 1 or E == 1 or problem.cells.far_apart:
+        cells, (E, J) = problem.cells, (len(problem.cells.envs), len(problem.cells.lines))
+        if len({term.lines for term in problem.terms} - {None}) != 1 or E == 1 or cells.far_apart:
             return None
-        if (weight != np.repeat(weight[[span.start for span in problem.cells.spans]], problem.cells.per_env)).any():
-            return None
-        m = float(E * J - len(weight) + E)
+        m = float(E * J + E - np.count_nonzero(cells.weight == _usual_weights(cells)[cells.env_position]))
         step = m**3 + 4 * m * m * J + 60 * E * m * J + 6 * J * E**3 + 50 * E * J * J + 2e6 * E + 1e7
         return 6 * J**3 + 3 * step, 32 * (m * m + m * J + J * E * E + J * J)
 
@@ -39,17 +43,21 @@ class Kronecker(OnCells):
         among = np.ix_(problem.cells.envs, problem.cells.envs)
         self.omegas = np.array([term.omega(problem.cells.shape[0])[among] for term in problem.terms])
         firsts = [span.start for span in problem.cells.spans]
-        self.noise, self.residual = 1 / problem.cells.weight[firsts], problem.residual[firsts]
+        self.noise, self.residual = 1 / _usual_weights(problem.cells), problem.residual[firsts]
 
-        # The columns of Z, environment by environment and rotated: the environment's own, then its empty cells.
-        empty = np.ones((E, 1 + J), bool)
-        empty[problem.cells.env_position, 1 + problem.cells.line_position] = False
-        self.env, column = np.nonzero(empty)
+        # The columns of Z, environment by environment and rotated: the environment's own, then its odd cells.
+        extra, env = np.full((E, 1 + J), np.inf), problem.cells.env_position
+        extra[env, 1 + problem.cells.line_position] = 1 / problem.cells.weight - self.noise[env]
+        self.env, column = np.nonzero(extra)
+        self.uneven = np.flatnonzero(np.isfinite(extra[self.env, column]))  # the odd cells that have records
+        self.extra = extra[self.env, column][self.uneven]
         self.Z = np.vstack([self.U.sum(axis=0), self.U])[column]
         self.own = np.flatnonzero(column == 0)
         self.groups = [slice(start, stop) for start, stop in zip(self.own, [*self.own[1:], len(column)])]
 
-    def _correction(self, w: np.ndarray, between_envs: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    def _correction(
+        self, w: np.ndarray, between_envs: np.ndarray, C: np.ndarray
+    ) -> tuple[np.ndarray, float, np.ndarray]:
         """(C⁻¹ + Z′V₀⁻¹Z)⁻¹, what it adds to log|V|, and the environments' rows of Z′V₀⁻¹Z."""
         N = np.vstack([self.Z[group] @ (self.Z * w[env, self.env]).T for env, group in enumerate(self.groups)])
         values, vectors = np.linalg.eigh(between_envs)
@@ -57,10 +65,11 @@ class Kronecker(OnCells):
         N[self.own] = root.T @ rows
         N[:, self.own] = N[:, self.own] @ root
         N[self.own, self.own] += 1
-        M, logdet = invert(N)
+        N[self.uneven, self.uneven] += 1 / C
+        M, logdet = invert(N) if (C > 0).all() else (np.linalg.inv(N), np.linalg.slogdet(N)[1])
         M[self.own] = root @ M[self.own]
         M[:, self.own] = M[:, self.own] @ root.T
-        return M, logdet, rows
+        return M, logdet + np.log(np.abs(C)).sum(), rows
 
     def inverse(self, variances: np.ndarray) -> Inverse:
         problem, U, Z, (E, J) = self.problem, self.U, self.Z, (len(self.groups), len(self.d))
@@ -69,13 +78,16 @@ class Kronecker(OnCells):
         values, T = eigh(weighted[self.genetic].sum(axis=0), np.diag(R), check_finite=False)
         precision = 1 / (np.outer(np.maximum(values, 0), self.d) + 1)
         w = (T[:, None] * T) @ precision  # shape (E, E, J)
-        M, logdet, rows = self._correction(w, weighted[~self.genetic].sum(axis=0))
+        owners = self.residual[self.env[self.uneven]]
+        C = variances[owners] * self.extra
+        M, logdet, rows = self._correction(w, weighted[~self.genetic].sum(axis=0), C)
 
         hidden = np.array([np.add.reduceat(M[:, group] @ Z[group] * Z, self.own) for group in self.groups])
         by_k, hidden = (np.ascontiguousarray(blocks.transpose(2, 0, 1)) for blocks in (w, hidden))
         blocks = by_k - by_k @ hidden @ by_k  # the diagonal blocks of V⁻¹, one for each eigenvalue
         for_lines, for_envs = np.tensordot(self.d, blocks, 1), rows[:, self.own] - rows @ M @ rows.T
         traces = np.bincount(self.residual, blocks.sum(axis=0).diagonal() * self.noise)
+        np.add.at(traces, owners, (1 - M.diagonal()[self.uneven] / C) / variances[owners])
         traces[: len(self.omegas)] = [
             np.vdot(omega, for_lines if genetic else for_envs) for omega, genetic in zip(self.omegas, self.genetic)
         ]
@@ -90,19 +102,14 @@ class Kronecker(OnCells):
                 :, problem.cells.env_position, problem.cells.line_position
             ]
 
-        def within(span: slice) -> np.ndarray:
-            env, here = problem.cells.env_position[span.start], U[problem.cells.line_position[span]]
-            reach = here @ (Z * w[env, self.env]).T
-            return here * w[env, env] @ here.T - reach @ M @ reach.T
-
-        def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-            a, b, across = a @ U, b @ U, w.sum(axis=0)
-            found = np.vstack([np.zeros(len(a)), across @ (2 * a * b).T + w.diagonal().T @ (b * b).T])
-            found += a * a @ across.sum(axis=0)
-            shared = a @ (Z * across[self.env]).T
-            for place in range(1 + E):
-                reach = shared + b @ (Z * w[place - 1, self.env]).T if place else shared
-                found[place] -= by_row(reach @ M, reach)
+        def separable(across: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            rows, found = rows @ U, np.empty((len(across), len(rows)))
+            squares = rows * rows
+            for place, s in enumerate(across):
+                ws = np.tensordot(s, w, 1)
+                reach = rows @ (Z * ws[self.env]).T
+                found[place] = squares @ (s @ ws) - by_row(reach @ M, reach)
             return found
 
-        return Inverse(logdet + J * np.log(R).sum() - np.log(precision).sum(), traces, solve, within, squares)
+        logdet += J * np.log(R).sum() - np.log(precision).sum()
+        return Inverse(logdet, traces, solve, separable=separable)

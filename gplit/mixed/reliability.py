@@ -63,8 +63,8 @@ def _unrelated(solution: Solution, route: Spectral) -> np.ndarray:
     """z′Pz for the indicator z of each line. With no kinship, each line is a coordinate of its own."""
     point, cells = solution.optimum.point, solution.problem.cells
     assert point.inverse.diagonal is not None
-    fixed, squares = point.ViX[:, : route.rank].T, np.zeros((1, cells.shape[1]))
-    own = point.inverse.diagonal()[: route.rank] - by_row(fixed @ point.beta_covariance, fixed)
+    fixed, squares = point.W[:, : route.rank].T, np.zeros((1, cells.shape[1]))
+    own = point.inverse.diagonal()[: route.rank] - by_row(fixed, fixed)
     squares[0, cells.lines] = own * route.split.root_totals**2
     return squares
 
@@ -80,15 +80,32 @@ def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_t
     """For a route that gives c′V⁻¹c itself, which leaves only the fixed effects' part of P to take off."""
     point, cells = solution.optimum.point, solution.problem.cells
     assert point.inverse.squares is not None
-    explained, ViX = np.empty((1 + cells.shape[0], n_targets)), point.ViX[:, : len(cells)]
-    by_line = np.array([np.bincount(cells.line_position, row) for row in ViX])
+    explained, W = np.empty((1 + cells.shape[0], n_targets)), point.W[:, : len(cells)]
+    by_line = np.array([np.bincount(cells.line_position, row) for row in W])
     for chunk in marker_blocks(1, n_targets, 512):
         a, b = _summed(mains, chunk, cells.lines), _summed(locals_, chunk, cells.lines)
         squares, shared = point.inverse.squares(a, b), a @ by_line.T
-        explained[:, chunk] = squares[0] - by_row(shared @ point.beta_covariance, shared)
+        explained[:, chunk] = squares[0] - by_row(shared, shared)
         for env, span, square in zip(cells.envs, cells.spans, squares[1:]):
-            fixed = shared + b[:, cells.line_position[span]] @ ViX[:, span].T
-            explained[1 + env, chunk] = square - by_row(fixed @ point.beta_covariance, fixed)
+            fixed = shared + b[:, cells.line_position[span]] @ W[:, span].T
+            explained[1 + env, chunk] = square - by_row(fixed, fixed)
+    return explained
+
+
+def _on_one_kernel(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
+    """The same where all terms share a kernel: c is then its row, times a number for each environment."""
+    point, cells, (_, _, targets) = solution.optimum.point, solution.problem.cells, parts[0]
+    assert point.inverse.separable is not None
+    n_envs, W = cells.shape[0], point.W[:, : len(cells)]
+    across = np.zeros((1 + n_envs, len(cells.envs)))
+    for term, variance, _ in parts:
+        across += variance * np.vstack([np.full(n_envs, term.main), term.omega(n_envs)])[:, cells.envs]
+    explained = np.empty((1 + n_envs, n_targets))
+    for chunk in marker_blocks(max(2**12, len(W) * n_envs), n_targets, 2**21):
+        rows = targets.rows(chunk, cells.lines)
+        by_env = np.array([rows[:, cells.line_position[span]] @ W[:, span].T for span in cells.spans])
+        fixed = np.tensordot(across, by_env, 1)
+        explained[:, chunk] = point.inverse.separable(across, rows) - np.vecdot(fixed, fixed)
     return explained
 
 
@@ -101,7 +118,9 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
     route = solution.route.route if isinstance(solution.route, WithReplicates) else solution.route
     if not parts:
         return explained
-    if point.inverse.squares is not None and not norms:
+    if point.inverse.separable is not None:
+        return _on_one_kernel(solution, parts, n_targets)
+    if point.inverse.squares is not None:
         return _among_lines(solution, mains, locals_, n_targets)
     term, variance, first = parts[0]
     if isinstance(route, Spectral) and isinstance(term.lines, Unrelated):
@@ -130,7 +149,7 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
                 explained[1 + env, chunk] += 2 * by_row(_summed(locals_, chunk, cells.line[span]), projected[:, span])
     for env, span in spans.items():
         assert point.inverse.within is not None
-        block = point.inverse.within(span) - point.ViX[:, span].T @ point.beta_covariance @ point.ViX[:, span]
+        block = point.inverse.within(span) - point.W[:, span].T @ point.W[:, span]
         for chunk in _chunks(n_targets, len(block)):
             local = _summed(locals_, chunk, cells.line[span])
             explained[1 + env, chunk] += by_row(local @ block, local)

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..data.errors import InputError
-from .algebra import invert
+from .algebra import inverse_root
 
 # %% ../../nbs/03_mixed/04_reml.ipynb #e61e73df
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Inverse:
     within: Callable[[slice], np.ndarray] | None = None  # one environment's block, if coordinates are cells
     # c′V⁻¹c for c = a at every cell of a line, and then with b added in each environment, from rows a and b over lines
     squares: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    # c′V⁻¹c for c = s ⊗ a, from rows s over environments and rows a over lines
+    separable: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     diagonal: Callable[[], np.ndarray] | None = None  # of V⁻¹, in the route's coordinates
 
 
@@ -56,25 +58,27 @@ class Point:
         self.variances = variances
         self.inverse = route.inverse(variances)
         solved = self.inverse.solve(route.data)
-        self.ViX, products = solved[:-1], route.data @ solved.T
-        self.beta_covariance, logdet = invert(products[:-1, :-1].copy())
-        self.beta = self.beta_covariance @ products[:-1, -1]
-        solved[-1] -= self.beta @ self.ViX
-        self.alpha = solved[-1]
+        root, logdet = inverse_root(route.data[:-1] @ solved[:-1].T)
+        self.W, self.alpha = solved[:-1], solved[-1]
+        self.W[:] = blas.dtrmm(1.0, root, self.W.T, side=1, lower=True, trans_a=True, overwrite_b=True).T
+        fitted = self.W @ route.data[-1]
+        self.beta = fitted @ root
+        self.alpha -= fitted @ self.W
         self.deviance = self.inverse.logdet + logdet + self.alpha @ route.data[-1]
 
-        images = route.times(solved)
-        squares = images @ solved.T
-        self.t = self.inverse.traces - (squares[:, :-1, :-1] * self.beta_covariance).sum(axis=(1, 2))
-        self.q = squares[:, -1, -1]
+        squares = np.empty((len(variances), len(solved)))
+        for first in range(0, len(solved), 64):
+            images = route.times(rows := solved[first : first + 64])
+            squares[:, first : first + 64] = np.vecdot(images, rows)
+        self.t, self.q = self.inverse.traces - squares[:, :-1].sum(axis=1), squares[:, -1]
         # How β and α fall as each variance rises.
-        self.beta_slopes = squares[:, -1, :-1] @ self.beta_covariance
-        self.alpha_slopes = self.inverse.solve(images[:, -1]) - self.beta_slopes @ self.ViX
+        shares = images[:, -1] @ self.W.T
+        self.beta_slopes, self.alpha_slopes = shares @ root, self.inverse.solve(images[:, -1]) - shares @ self.W
         self.information = images[:, -1] @ self.alpha_slopes.T
 
     def project(self, rows: np.ndarray) -> np.ndarray:
         """Each row times P."""
-        return self.inverse.solve(rows) - rows @ self.ViX.T @ self.beta_covariance @ self.ViX
+        return self.inverse.solve(rows) - rows @ self.W.T @ self.W
 
 # %% ../../nbs/03_mixed/04_reml.ipynb #ae5c8c2b
 def _scaled_information(point: Point, records: int) -> np.ndarray:
