@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.linalg import orth
 from test_solver import peak_bytes
 
 import gplit as gp
 from gplit.cli.panel import panel
-from gplit.mixed import footprint, resemblance, solver
+from gplit.mixed import footprint, resemblance, solver, specification
 from gplit.mixed.blocks import Blocks
 from gplit.mixed.checks import assert_matches_textbook
 from gplit.mixed.kronecker import Kronecker
@@ -18,6 +19,7 @@ from gplit.mixed.problem import Problem
 from gplit.mixed.terms import Calls
 from gplit.mixed.textbook import covariance, projector
 from gplit.reducers.panels import Reducer
+from gplit.studies.bench import Bench
 
 pytestmark = pytest.mark.filterwarnings("ignore::gplit.data.errors.DataWarning")
 
@@ -31,7 +33,7 @@ def assert_dense_optimum(model):
     setup, variances = model.setup_, model.variances_.to_numpy()
     E, J, plots = len(setup.envs), len(setup.genotypes.lines), (setup.line, setup.env)
     parts = [covariance(term, E, plots, plots) for term in setup.terms] + [np.diag(1 / setup.weights)]
-    P = projector(np.tensordot(variances, parts, 1), np.column_stack([np.ones(len(setup.y)), setup.fixed]))
+    P = projector(np.tensordot(variances, parts, 1), orth(np.column_stack([np.ones(len(setup.y)), setup.fixed])))
     alpha = P @ setup.y
     for variance, part in zip(variances, parts):
         assert variance == 0 or alpha @ part @ alpha == pytest.approx(np.vdot(P, part), rel=1e-3)
@@ -91,6 +93,63 @@ def test_a_factor_of_many_levels_equals_the_dense_formulas():
     model = gp.MixedModel("G+E+GxE", factors=["env:block"]).fit(trial)
     assert len(model.solution_.optimum.point.W) > 128
     assert_dense_optimum(model)
+
+
+@pytest.mark.parametrize("formula", ["G+E", "E+L", "G+E+GxE"])
+@pytest.mark.parametrize("factor, replicates", [("rep", 2), ("env:rep", 2), ("env:rep", 3)])
+def test_complete_blocks_as_a_factor_equal_the_dense_formulas(formula, factor, replicates):
+    simulated = gp.simulate(lines=40, markers=200, envs=3, replicates=replicates)
+    pheno = simulated.phenotypes.assign(rep=simulated.phenotypes.groupby(["line", "env"]).cumcount())
+    assert_dense_optimum(gp.MixedModel(formula, factors=[factor]).fit(gp.Trial(simulated.genotypes, pheno)))
+
+
+def few_tested(markers=400):
+    simulated = gp.simulate(lines=240, markers=markers, envs=3, missing=0.1, inbred=False, missing_calls=0.02)
+    pheno = simulated.phenotypes
+    return gp.Trial(simulated.genotypes, pheno[pheno["line"].isin(simulated.genotypes.lines[3:160:4])])
+
+
+@pytest.mark.parametrize("formula, markers", [("G+E+GxE", 400), ("G+E", 100), ("G+L+E", 400), ("G+Gauss+E", 400)])
+def test_the_columns_of_few_tested_lines_give_what_the_whole_kinship_does(formula, markers, tmp_path, monkeypatch):
+    trial = few_tested(markers)
+    new = trial.genotypes.take(slice(20), slice(90 * markers // 100))
+    model = gp.MixedModel(formula).fit(trial)
+    assert ("kinship" in vars(trial)) == ("Gauss" in formula)
+    model.save(tmp_path / "model.gplit")
+    monkeypatch.setattr(specification, "columns_needed", lambda *_: None)
+    whole = gp.MixedModel(formula).fit(trial)
+    assert_dense_optimum(whole)
+    for ours in [model, gp.load_model(tmp_path / "model.gplit")]:
+        for name, table in ours.tables().items():
+            pd.testing.assert_frame_equal(table, whole.tables()[name], atol=1e-8)
+        pd.testing.assert_frame_equal(ours.predict(new), whole.predict(new), atol=1e-8)
+
+
+def test_untested_lines_set_the_scale_of_cross_validation_and_take_no_other_part():
+    trial, models = few_tested(), ["G+E+GxE", "G+D+E", "Gauss+E+GaussxE"]
+    found = gp.cross_validate(trial, models, ["CV1", "CV2"], repeats=1, jobs=1, progress=False).predictions
+    assert "kinship" not in vars(trial)
+    for (formula, _), fold in found.query("fold == 1").groupby(["model", "scheme"]):
+        cells = pd.MultiIndex.from_frame(fold[["line", "env"]])
+        train = trial.records[~trial.records.set_index(["line", "env"]).index.isin(cells)]
+        expected = gp.MixedModel(formula).fit(gp.Trial(trial.genotypes, train)).predict().set_index(["line", "env"])
+        np.testing.assert_allclose(fold["genetic"], expected["genetic"][cells], atol=1e-4 * trial.y.std())
+
+
+def test_a_study_among_the_tested_lines_equals_one_among_all(monkeypatch):
+    def first(X, size):
+        return X[:, :size] ** 2
+
+    def accuracy():
+        reducers = ["uniform", "projection", "ridge", "leverage", first]
+        study = gp.sweep(few_tested(), reducers, [30], 1, "G+E+GxE", ["CV1", "CV2"], 1, jobs=1, progress=False)
+        return study.accuracy["accuracy"]
+
+    found = accuracy()
+    monkeypatch.setattr(gp.Trial, "tested", property(lambda trial: trial))
+    monkeypatch.setattr(Bench, "tested_G", property(lambda bench: bench.G))
+    monkeypatch.setattr(Bench, "kinships", lambda bench, ready, sizes, draw: ready.kinships(bench.X, sizes, 0, draw))
+    np.testing.assert_allclose(found, accuracy(), atol=1e-4)
 
 
 def test_two_families_of_soynam_equal_the_dense_formulas(shared, monkeypatch):

@@ -6,6 +6,7 @@
 __all__ = ['Trial', 'require_trial']
 
 # %% ../../nbs/01_data/50_trial.ipynb #37d6ac8a
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -35,6 +36,8 @@ class Trial:
     ----------
     genotypes : Genotypes
         All genotyped lines, in order of name.
+    population : Genotypes
+        The lines that set the markers' scale: the same, except in `tested`.
     records : DataFrame
         The rows of `pheno` that are used, with `line`, `env` and all other columns.
     lines, envs : Index
@@ -53,7 +56,7 @@ class Trial:
         line: str | None = None,
         env: str | Sequence[str] | None = None,
     ) -> None:
-        self.genotypes = as_genotypes(geno).sorted()
+        self.genotypes = self.population = as_genotypes(geno).sorted()
         self.lines = self.genotypes.lines
         self.records, self.trait = matched_records(self.genotypes, pheno, trait, line, env)
         self.notes = [*self.genotypes.notes, *self.records.attrs.pop("notes")]
@@ -70,6 +73,20 @@ class Trial:
     def kinship(self) -> np.ndarray:
         """G of all lines, from all markers."""
         return relationship(self.markers)
+
+    @property
+    def tested(self) -> "Trial":
+        """The trial without the lines that have no record. Those that are left have the same kinship as before."""
+        return self if np.bincount(self.line_index, minlength=len(self.lines)).all() else self._tested
+
+    @cached_property
+    def _tested(self) -> "Trial":
+        part = copy.copy(self)
+        vars(part).pop("kinship", None)
+        lines, part.line_index = np.unique(self.line_index, return_inverse=True)
+        part.genotypes = self.genotypes.take(lines)
+        part.lines, part.markers = part.genotypes.lines, ScaledMarkers(part.genotypes.calls, self.markers.scaling)
+        return part
 
     def __repr__(self) -> str:
         tested = len(np.unique(self.line_index))

@@ -62,7 +62,7 @@ def _spreads(problem: Problem) -> np.ndarray:
     spreads = np.ones(problem.n_variances)
     for k, term in enumerate(problem.terms):
         if term.lines is not None and (n := len(term.lines.diagonal)) > 1:
-            spreads[k] = (term.lines.diagonal.sum() - term.lines.times(np.ones((1, n))).sum() / n) / (n - 1)
+            spreads[k] = (term.lines.diagonal.sum() - term.lines.total / n) / (n - 1)
         if isinstance(term.envs, np.ndarray):
             spreads[k] *= term.envs.diagonal()[problem.cells.envs].mean()
     return spreads

@@ -19,7 +19,7 @@ from .problem import Problem
 from .resemblance import Additive
 from .solver import fitted_terms, route_costs
 from .spectral import Spectral
-from .terms import Factored, Features, Kernel, Matrix, Term, Unrelated
+from .terms import Columns, Factored, Features, Kernel, Matrix, Term, Unrelated
 
 # %% ../../nbs/03_mixed/25_footprint.ipynb #bea91687
 Terms = Callable[[dict[str, Kernel]], Sequence[Term]]  # a model's terms, from the kernel of each letter
@@ -40,7 +40,8 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
     kernels |= {"L": Unrelated(0)} if "L" in letters else {}
     if {"G", "Gauss"} & set(letters):
         kernels["G"] = additive.stand_in(n)
-    held = sum(n * (n * isinstance(K, Matrix) + p * isinstance(K, Features)) for K in kernels.values())
+    columns = {Matrix: n, Features: p, Columns: 2 * len(cells.lines) + 1000}  # with what it takes to make those
+    held = sum(n * columns.get(type(K), 0) for K in kernels.values())
     problem = Problem(fitted_terms(terms(kernels), cells), cells, by_env)
     costs = route_costs(problem, reused=False)
     route = min(costs, key=lambda route: costs[route][1])

@@ -13,7 +13,7 @@ from .cells import Cells
 
 # %% ../../nbs/03_mixed/15_gaps.ipynb #59a2b9bc
 class Gaps:
-    """The empty cells among all lines and the environments that have records.
+    """The empty cells among `J` lines and the environments that have records.
 
     Attributes
     ----------
@@ -30,8 +30,8 @@ class Gaps:
         The data with guesses in the gaps, after that rotation.
     """
 
-    def __init__(self, cells: Cells) -> None:
-        E, J = len(cells.envs), cells.shape[1]
+    def __init__(self, cells: Cells, J: int) -> None:
+        E = len(cells.envs)
         self.place, self.turn = cells.env_position * J + cells.line, helmert(E, full=True)
         self.absent = np.bincount(self.place, minlength=E * J).reshape(E, J) == 0
         self.by_env = {env: np.flatnonzero(row) for env, row in enumerate(self.absent) if row.any()}

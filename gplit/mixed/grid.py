@@ -19,8 +19,11 @@ from .terms import Matrix
 
 # %% ../../nbs/03_mixed/16_grid.ipynb #b3bb79d2
 class _Spectrum:
-    def __init__(self, G: np.ndarray) -> None:
-        typical = G.diagonal().mean()
+    def __init__(self, kernel: Matrix) -> None:
+        G, typical, self.phantom = kernel.K, kernel.diagonal.mean(), not kernel.centred
+        if self.phantom:
+            border = -G.sum(axis=1, keepdims=True)
+            G = np.block([[G, border], [border.T, -border.sum(keepdims=True)]])
         d, U = eigh(G - typical / len(G), driver="evd", overwrite_a=True, check_finite=False)
         self.U, self.d = np.ascontiguousarray(U), np.maximum(d, 1e-9 * typical)
         self.Ut, first = U.T, np.arange(len(d)) == 0  # both by rows, as thin products are quickest that way
@@ -43,7 +46,7 @@ class _Spectrum:
 
 # %% ../../nbs/03_mixed/16_grid.ipynb #43d880ac
 class Grid:
-    """E, G and GxE on one centred kinship, where cells have equal weights and most of them are filled."""
+    """E, G and GxE on one kernel, where cells have equal weights and most of them are filled."""
 
     @staticmethod
     def cost(problem: Problem) -> tuple[float, float] | None:
@@ -52,13 +55,9 @@ class Grid:
         kinds = [(term.lines is None, term.main) for term in problem.terms if term.main or term.local]
         if others or len(set(kinds)) < len(problem.terms) or (False, True) not in kinds or problem.residual_by_env:
             return None
-        if (
-            not (isinstance(kernel, Matrix) and kernel.centred)
-            or not problem.cells.equal_weights
-            or problem.cells.far_apart
-        ):
+        if not (isinstance(kernel, Matrix) and problem.cells.equal_weights) or problem.cells.far_apart:
             return None
-        J = problem.cells.shape[1]
+        J = problem.cells.shape[1] + (not kernel.centred)
         absent = (J - problem.cells.per_env).astype(float)
         if len(problem.cells) == len(problem.cells.lines) * len(problem.cells.envs):
             return 8 * (3 * absent[0] ** 2 * J + absent[0] ** 3) + 2e7, 68 * J**2
@@ -66,11 +65,12 @@ class Grid:
         return 3 * work, 116 * J**2 + np.sum(16 * absent * J + 32 * absent**2)
 
     def __init__(self, problem: Problem) -> None:
-        cells, (E, J) = problem.cells, (len(problem.cells.envs), problem.cells.shape[1])
+
         self.main, kernel = next((k, term.lines) for k, term in enumerate(problem.terms) if term.main)
         assert isinstance(kernel, Matrix)
-        self.spectrum = kernel.memo.get("spectrum") or kernel.memo.setdefault("spectrum", _Spectrum(kernel.K))
-        self.gaps: Gaps = cells.memo.get("gaps") or cells.memo.setdefault("gaps", Gaps(cells))
+        self.spectrum = kernel.memo.get("spectrum") or kernel.memo.setdefault("spectrum", _Spectrum(kernel))
+        cells, E, J = problem.cells, len(problem.cells.envs), len(self.spectrum.d)
+        self.gaps: Gaps = cells.memo.get(("gaps", J)) or cells.memo.setdefault(("gaps", J), Gaps(cells, J))
         self.shape, between = (E, J), cells.env_means @ cells.env_means / E
         self.level = J * (2 + between)  # the constant vector's eigenvalue in the main effect
 

@@ -18,7 +18,7 @@ from ..data.genotypes import Genotypes, marker_blocks
 from ..data.kinship import gram, relationship
 from ..data.relationships import Dominance
 from ..data.scaling import ScaledMarkers
-from .terms import Calls, Factored, Features, Kernel, Matrix, Unrelated
+from .terms import Calls, Columns, Factored, Features, Kernel, Matrix, Unrelated
 
 # %% ../../nbs/03_mixed/23_resemblance.ipynb #dcff939c
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Targets:
 
     @classmethod
     def own(cls, kernel: Kernel) -> "Targets":
-        """The trial's own lines as targets."""
+        """The rows of a kernel, as the trial's own lines are."""
         everyone, features = np.arange(len(kernel.diagonal)), kernel if isinstance(kernel, Factored) else None
         return cls(kernel.diagonal, kernel.times, lambda some, lines: kernel.block(everyone[some], lines), features)
 
@@ -77,23 +77,44 @@ _EXPANDED_CALLS = 2**24  # in marker space, so many are worth holding as floatin
 
 
 class Additive(Resemblance):
-    """G. With many more lines than markers it is kept in marker space. `kinship` may supply a G already computed."""
+    """G: whole, or in marker space if lines far outnumber markers, or as the columns of the `tested` lines if few.
 
-    def __init__(self, markers: ScaledMarkers, kinship: Callable[[], np.ndarray] | None = None) -> None:
+    `kinship` may supply the whole G. Without `tested`, any of its entries may be asked for.
+    """
+
+    def __init__(
+        self, markers: ScaledMarkers, kinship: Callable[[], np.ndarray] | None = None, tested: np.ndarray | None = None
+    ) -> None:
         self.markers, self.p = markers, markers.varies.sum()
+        self.tested = np.arange(markers.shape[0]) if tested is None else tested
         self.kinship = kinship or (lambda: relationship(markers))
 
     def stand_in(self, lines: int) -> Kernel:
         """An empty kernel of the kind that so many lines would have."""
-        p = self.markers.shape[1]
-        if lines <= max(1000, 2 * p) or not self.p:
-            return Matrix(np.empty((0, 0)))
+        (n, p), none = self.markers.shape, np.empty((0, 0))
+        many, share = lines > max(1000, 2 * p), len(self.tested) / n
+        if self.p and share <= 1 / 3 and not (many and share * lines > p):
+            return Columns(none, self.tested[:0], none)
+        if not (many and self.p):
+            return Matrix(none)
         return Calls(self.markers.rows(slice(0))) if lines * p > _EXPANDED_CALLS else Features(np.empty((0, p)))
 
     @cached_property
     def kernel(self) -> Kernel:  # type: ignore[override]
-        whole = isinstance(self.stand_in(self.markers.shape[0]), Matrix)
-        return Matrix(self.kinship()) if whole else self._factor(self.markers)
+        match self.stand_in(self.markers.shape[0]):
+            case Matrix():
+                return Matrix(self.kinship())
+            case Columns():
+                return self._columns(self.markers)
+        return self._factor(self.markers)
+
+    def _columns(self, markers: ScaledMarkers, unknown: float = 0.0) -> Columns:
+        """G between some lines and the tested ones."""
+        ours = self.markers if len(self.tested) == self.markers.shape[0] else self.markers.rows(self.tested)
+        pairs = ((markers.columns(block), ours.columns(block)) for block in marker_blocks(1, ours.shape[1], 512))
+        between, diagonal = _products(pairs, (markers.shape[0], len(self.tested)))
+        between /= self.p
+        return Columns(between, self.tested, diagonal / self.p + unknown)
 
     def _factor(self, markers: ScaledMarkers) -> Factored:
         F = replace(markers, scaling=replace(markers.scaling, factor=markers.scaling.factor / np.sqrt(self.p)))
@@ -109,17 +130,14 @@ class Additive(Resemblance):
                 lambda some, lines: F.rows(some) @ ours.rows(lines).T,
                 F,
             )
-        pairs = ((theirs.columns(block), self.markers.columns(block)) for block in marker_blocks(1, len(unused), 512))
-        between, diagonal = _products(pairs, (new.shape[0], self.markers.shape[0]))
-        between /= self.p
-        return Targets.of(between, diagonal / self.p + unknown)
+        return Targets.own(self._columns(theirs, unknown))
 
 
 class Dominant(Resemblance):
-    """D."""
+    """D, on the scale of a `population` that holds these lines."""
 
-    def __init__(self, geno: Genotypes) -> None:
-        self.calls, self.coding = geno.calls, Dominance.learn(geno)
+    def __init__(self, geno: Genotypes, population: Genotypes | None = None) -> None:
+        self.calls, self.coding = geno.calls, Dominance.learn(population or geno)
         self.kernel = Matrix(gram(self.coding.blocks(geno.calls), geno.shape[0]))
 
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:

@@ -17,7 +17,7 @@ from ..data.relationships import is_square, labelled_matrix, pedigree_relationsh
 from ..data.trial import Trial, require_trial
 from .formula import NEEDS, Formula, fixed_effects, record_weights
 from .resemblance import Additive
-from .setup import Setup
+from .setup import Setup, columns_needed
 
 # %% ../../nbs/03_mixed/30_specification.ipynb #56568560
 def listed(names: Sequence | str) -> list:
@@ -100,7 +100,9 @@ class Specification:
             notes.append(
                 tell(f"{formula} has no E, so differences between the {len(tested)} environments count as noise.")
             )
-        additive = additive or Additive(trial.markers, lambda: trial.kinship)
+        additive = additive or Additive(trial.markers, lambda: trial.kinship, columns_needed(formula, trial.line_index))
         records = trial.line_index, trial.env_index, trial.y, weights, fixed
         extras = self._matrices(trial, notes), env_covariates, self.residual_by_env and len(tested) > 1, self.bandwidth
-        return Setup(formula, trial.trait, trial.genotypes, additive, tested, *records, *extras), notes
+        return Setup(
+            formula, trial.trait, trial.genotypes, additive, tested, *records, *extras, trial.population
+        ), notes

@@ -40,6 +40,7 @@ class _Split:
         """For what the rows hold beyond `covered`: an orthonormal basis, as mixtures of them, and the coordinates."""
         rows = self.rows()
         scale = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        scale[scale == 0] = 1  # complete blocks differ only within cells
         rows -= covered[:, self.line] * self.share
         squares, directions = np.linalg.eigh(rows @ rows.T / scale / scale.T)
         directions, lengths = directions[:, squares > 1e-14], np.sqrt(squares[squares > 1e-14])

@@ -85,7 +85,7 @@ def _rehearse(grid: Grid, variances: np.ndarray) -> Start:
         step = bounded_step(scaled[:k] @ copies - slopes @ (squares / v**2), information, 0.7 * variances, free)
         variances = variances + step
         moved = np.abs(step / (1 + variances)).max()
-    return Start(variances, information)
+    return Start(variances, None if grid.spectrum.phantom else information)  # a phantom's gaps are not like others
 
 # %% ../../nbs/03_mixed/18_start.ipynb #fa749c9a
 _FEW_CELLS = 120

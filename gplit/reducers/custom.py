@@ -86,11 +86,14 @@ class _Refitted(Prepared):
         return X.columns(result) if result.ndim == 1 else result
 
     def kinships(self, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0) -> Iterator[np.ndarray]:
-        n = X.shape[0]
+        return self.kinships_among(np.arange(X.shape[0]), X, sizes, seed, draw)
+
+    def kinships_among(
+        self, lines: np.ndarray, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0
+    ) -> Iterator[np.ndarray]:
         for size in sizes:
             features = self.features(X, size, seed, draw)
-            G = gram([features - features.mean(axis=0)], n)
-            yield G * ((n - 1) / G.trace())
+            yield gram([(features - features.mean(axis=0))[lines]], len(lines)) / features.var(axis=0, ddof=1).sum()
 
 # %% ../../nbs/02_reducers/20_custom.ipynb #a23df303
 _SIZE_PARAMETERS = ["size", "n_components", "k", "n_features_to_select", "max_features", "n_clusters", "n_features"]

@@ -74,6 +74,12 @@ class Prepared(ABC):
     def features(self, X: ScaledMarkers, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
         """The reduced matrix, lines × size."""
 
+    def kinships_among(
+        self, lines: np.ndarray, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0
+    ) -> Iterator[np.ndarray]:
+        """The part of each of those kinships that belongs to some of the lines, given in rising order."""
+        return self.kinships(X if len(lines) == X.shape[0] else X.rows(lines), sizes, seed, draw)
+
     def markers(self, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
         """Positions of the chosen markers, first choice first."""
         raise InputError("This reducer mixes markers and selects none, so it needs every marker genotyped.")

@@ -8,7 +8,7 @@ __all__ = ['Pair', 'Outcome', 'Shared', 'Task', 'Point', 'is_of', 'Bench', 'OneP
 # %% ../../nbs/07_studies/10_bench.ipynb #9e2dc5a7
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from ..data.processes import perform
 from ..data.scaling import ScaledMarkers
 from ..mixed.cells import Cells
 from ..mixed.terms import Matrix, Term
+from ..reducers.panels import Prepared
 from ..validation.fitting import Contender
 from ..validation.folds import Split
 from ..validation.scores import Scores, score
@@ -60,6 +61,15 @@ class Bench:
     splits: list[Split]
     seed: int
 
+    @property
+    def tested_G(self) -> np.ndarray:
+        """The all-marker kinship of the lines that have records, which are the only ones that the models know."""
+        return self.G if len(self.cells.lines) == len(self.G) else self.G[np.ix_(self.cells.lines, self.cells.lines)]
+
+    def kinships(self, prepared: Prepared, sizes: Sequence[int], draw: int) -> Iterator[np.ndarray]:
+        """The kinship of those lines from each panel of a draw."""
+        return prepared.kinships_among(self.cells.lines, self.X, sizes, self.seed, draw)
+
     def split(self, scheme: str) -> Split:
         """The folds of a scheme."""
         return next(split for split in self.splits if split.scheme == scheme)
@@ -81,7 +91,7 @@ class OnePanel(NamedTuple):
 
     def __call__(self, bench: Bench, reducers: Mapping[str, Any]) -> Outcome:
         name, size, draw = self.point
-        (G,) = [bench.G] if name == "all" else reducers[name].kinships(bench.X, [size], bench.seed, draw)
+        (G,) = [bench.tested_G] if name == "all" else bench.kinships(reducers[name], [size], draw)
         reduced, outcome = _with_kinship(bench.models, G), Outcome()
         for split in bench.splits:
             if not (models := [model for model in reduced if (model.name, split.scheme) in self.pairs]):
@@ -110,7 +120,7 @@ class OneFold(NamedTuple):
         rows, means = line_means(cells.line[train], cells.env[train], cells.y[train])
         prepared = reducers[self.reducer].prepare(bench.X, bench.map, bench.G, rows, means, bench.seed)
         reused = any(term.local and term.lines is not None for model in models for term in model.terms)
-        kinships = prepared.kinships(bench.X, self.sizes, bench.seed, self.draw)
+        kinships = bench.kinships(prepared, self.sizes, self.draw)
         return np.array(
             [[model.predict(train, test, reused)[0] for model in _with_kinship(models, G)] for G in kinships]
         )

@@ -176,7 +176,7 @@ class Study:
         return (self.bench, needed), tasks
 
     def _task_memory(self) -> float:
-        return fold_memory(self.bench.models) + 4 * self.bench.G.nbytes
+        return fold_memory(self.bench.models) + 32 * len(self.bench.cells.lines) ** 2
 
     def _absorb(self, finished: Sequence[tuple[Task, Any]]) -> list[Point]:
         """Take in the outcomes of some tasks, in one transaction. Gives the points that they complete."""

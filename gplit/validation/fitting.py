@@ -100,7 +100,8 @@ def contenders(trial: Trial, models: Sequence[str | Specification] | None) -> tu
         raise InputError(
             f"Two models are both called {Counter(names).most_common(1)[0][0]!r}. Drop one, or give each a `name`."
         )
-    additive = Additive(trial.markers, lambda: trial.kinship)
-    setups = [model.setup(trial, additive) for model in specified]
+    tested = trial.tested
+    additive = Additive(tested.markers, lambda: tested.kinship)
+    setups = [model.setup(tested, additive) for model in specified]
     made = [Contender(name, setup.terms, setup.cells, setup.residual_by_env) for name, (setup, _) in zip(names, setups)]
     return made, list(dict.fromkeys(note for _, notes in setups for note in notes))
