@@ -3,8 +3,8 @@
     python benchmarks/big.py [JOB ...] [--data FOLDER] [--scale 0.2]
 
 A JOB is a name, or the start of several: `fit`, `panel-100k`, `tenfold-lines`. The `tenfold` jobs run every command on
-a usual trial and on one with ten times the lines, markers or environments, and run only when named. All inputs but
-SoyNAM are simulated, once, and kept in the data folder.
+a usual trial and on one with ten times the lines, markers or environments, and run only when named. The `uneven` jobs
+are trials as they come from the field. All inputs but SoyNAM are simulated, once, and kept in the data folder.
 """
 
 import argparse
@@ -31,12 +31,33 @@ COMMANDS = {
 }
 
 
+# What is done to the simulated `plots` of an uneven trial. `side` is a pedigree, or the environments' covariates.
+TWISTS = {
+    "": "",
+    "few": "plots = plots[plots['line'].isin(sim.genotypes.lines[::40])]",
+    "blocks": "plots['block'] = plots.groupby('env')['y'].transform(lambda y: rng.permutation(len(y)) // 5)",
+    "lost": """plots = plots.sample(frac=0.98, random_state=0)
+envs = pd.Index(plots['env'].unique(), name='env')
+side = pd.DataFrame(rng.normal(size=(len(envs), 8)), envs, list('abcdefgh'))""",
+    "pedigree": """n = 20 * shape['lines']
+names = np.array([*map(str, range(1, n - shape['lines'] + 1)), *sim.genotypes.lines, '0'])
+parents = (np.arange(n) // (n // 10) - 1)[:, None] * (n // 10) + rng.integers([0, 50], [50, n // 10], (n, 2))
+side = pd.DataFrame(names[parents.clip(-1)], pd.Index(names[:n], name='line'), ['sire', 'dam'])""",
+}
+
+
 def jobs():
-    """Each job's input, as lines, markers and environments or as a folder, and its command."""
+    """Each job's input, as lines, markers, environments and any twist or as a folder, and its command."""
     found = {
         "fit-soynam": (SOYNAM, "fit GENO PHENO --trait yield --model G+E+GxE"),
         "fit-markers": ((10_000, 100_000, 1), "fit GENO PHENO"),
         "fit-lines": ((100_000, 5000, 1), "fit GENO PHENO"),
+        "uneven-few-fit": ((12_000, 8000, 3, "few"), "fit GENO PHENO"),
+        "uneven-few-cv": ((12_000, 8000, 3, "few"), "cv GENO PHENO"),
+        "uneven-thin": ((5000, 200, 4), "fit GENO PHENO --model G+E+L+GxE"),
+        "uneven-pedigree": ((1000, 2000, 1, "pedigree"), "fit GENO PHENO --pedigree SIDE"),
+        "uneven-lost": ((250, 2000, 30, "lost"), "fit GENO PHENO --env-covariates SIDE"),
+        "uneven-blocks": ((300, 2000, 10, "blocks"), "fit GENO PHENO --factors env:block"),
     }
     for label, markers in {"100k": 100_000, "1m": 1_000_000}.items():
         for reducer in REDUCERS:
@@ -47,14 +68,18 @@ def jobs():
     return found
 
 
-def simulated(data, lines, markers, envs):
+def simulated(data, lines, markers, envs, twist=""):
     """The folder of a simulated trial. A child makes it, as its memory would otherwise count towards every job's."""
-    folder = data / f"{lines}x{markers}x{envs}"
-    script = f"""import gplit
+    folder = data / f"{lines}x{markers}x{envs}{twist}"
+    plots = {"replicates": 2} if twist in ["lost", "blocks"] else {"missing": 0.1 * (envs > 1)}
+    script = f"""import gplit, numpy as np, pandas as pd
 shape = dict(lines={lines}, markers={markers}, envs={envs}, families={min(100, lines // 20)})
-sim = gplit.simulate(**shape, missing={0.1 * (envs > 1)})
+sim = gplit.simulate(**shape, **{plots})
+plots, side, rng = sim.phenotypes, pd.DataFrame(), np.random.default_rng(0)
+{TWISTS[twist]}
 gplit.write_genotypes(sim.genotypes, "geno.bed")
-sim.phenotypes.to_csv("pheno.csv", index=False)"""
+side.to_csv("side.csv")
+plots.to_csv("pheno.csv", index=False)"""
     if not (folder / "pheno.csv").exists():
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
@@ -80,7 +105,7 @@ def measure(words):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", nargs="*", default=["fit", "panel"])
+    parser.add_argument("jobs", nargs="*", default=["fit", "uneven", "panel"])
     parser.add_argument("--data", type=Path, default=CACHE, help="where the simulated inputs are kept")
     parser.add_argument("--soynam", type=Path, default=SOYNAM, help="folder with SoyNAM's geno.bed and pheno.csv")
     parser.add_argument("--scale", type=float, default=1, help="share of the simulated lines and markers")
@@ -93,12 +118,17 @@ def main():
             folder = options.soynam
             if shape is not SOYNAM:
                 lines, markers = (max(min(number, 400), round(number * options.scale)) for number in shape[:2])
-                folder = simulated(options.data, lines, markers, shape[2])
+                folder = simulated(options.data, lines, markers, *shape[2:])
             if not folder.exists():
                 print(f"absent: {name} needs {folder}", file=sys.stderr)
                 continue
             model = Path(out, name.replace("predict", "fit"), "model.gplit")
-            files = {"GENO": folder / "geno.bed", "PHENO": folder / "pheno.csv", "MODEL": model}
+            files = {
+                "GENO": folder / "geno.bed",
+                "PHENO": folder / "pheno.csv",
+                "SIDE": folder / "side.csv",
+                "MODEL": model,
+            }
             words = [str(files.get(word, word)) for word in command.split()]
             seconds, cpu, peak, failure = measure([*words, "--out", str(Path(out, name))])
             print(

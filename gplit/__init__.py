@@ -16,7 +16,7 @@ _HOMES = {
     "Trial": "data.trial",
     "qc": "data.quality",
     "labelled_matrix": "data.relationships",
-    "pedigree_relationship": "data.relationships",
+    "pedigree_relationship": "data.pedigree",
     "all_crosses": "data.hybrids",
     "hybrids": "data.hybrids",
     "sweep": "studies.sweep",

@@ -93,6 +93,9 @@ def test_hybrids_from_their_parents(run, files):
     run("predict", "fit/model.gplit", "geno.bed", "--crosses", "untested.csv", "--out", "new")
     expected = gp.load_model("fit/model.gplit").rank(F1.take(slice(1, None, 2)))
     pd.testing.assert_frame_equal(pd.read_csv("new/ranking.csv"), expected, check_dtype=False)
+    pd.read_csv("tested.csv").drop(columns="line").to_csv("unnamed.csv", index=False)
+    run("fit", "geno.bed", "unnamed.csv", "--parents", "parent1,parent2", "--out", "unnamed")
+    pd.testing.assert_frame_equal(pd.read_csv("unnamed/ranking.csv"), pd.read_csv("fit/ranking.csv"))
 
 
 def test_names_stay_text(run):

@@ -117,7 +117,7 @@ def test_labelled_covariances_and_targets_in_one_environment():
 def test_dominance_is_added_to_the_kinship():
     mice = gp.load_example("mice")[0].take(slice(50), slice(0, None, 20))
     chosen = select_training_set(mice, 10, dominance=0.5)
-    H = np.hstack(list(Dominance.learn(mice).blocks(mice.calls)))
+    H = np.hstack(list(Dominance.learn(mice).blocks(mice)))
     assert Reliability((gp.kinship(mice) + 0.5 * H @ H.T) / 1.5)(mice.locate(chosen.lines)) == pytest.approx(
         chosen.value
     )

@@ -1,11 +1,14 @@
 """Each term against the dense oracle, and what breeders expect of a fitted model."""
 
+import itertools
+
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 
 import gplit as gp
+from gplit.data.relationships import unlike_pairs
 
 
 @pytest.fixture(scope="module")
@@ -266,3 +269,28 @@ def test_the_default_has_no_L_where_the_markers_carry_the_lines():
         pd.testing.assert_series_equal(
             gp.MixedModel().fit(trial).variances_, gp.MixedModel("G+E+GxE").fit(trial).variances_
         )
+
+
+@pytest.mark.parametrize("ploidy", [2, 4])
+def test_a_cross_has_the_mean_heterozygosity_of_all_its_possible_offspring(ploidy):
+    parents = gp.as_genotypes(pd.DataFrame({"m": range(ploidy + 1)}).rename(index=str), ploidy)
+    crosses = pd.DataFrame(itertools.product(parents.lines, repeat=2), columns=["parent1", "parent2"])
+    crossed = gp.hybrids(parents, crosses.query("parent1 <= parent2"))
+
+    def gametes(dosage):
+        return [sum(half) for half in itertools.combinations(np.arange(ploidy) < int(dosage), ploidy // 2)]
+
+    offspring = [np.add.outer(*map(gametes, name.split("x"))) for name in crossed.lines]
+    np.testing.assert_allclose(unlike_pairs(crossed, slice(None))[:, 0], [np.mean(x * (ploidy - x)) for x in offspring])
+
+
+def test_crosses_of_outbred_parents_keep_their_heterozygosity_through_cleaning_saving_and_matching(tmp_path):
+    parents = gp.simulate(lines=16, markers=300, envs=1, inbred=False, missing_calls=0.02).genotypes
+    crossed = gp.hybrids(parents, gp.all_crosses(parents.lines[::-1], parents.lines))
+    H = np.nan_to_num(unlike_pairs(crossed, slice(40)))
+    pheno = pd.DataFrame({"line": crossed.lines, "y": H.sum(axis=1) + np.random.default_rng(0).normal(size=120) / 3})
+    model = gp.MixedModel("G+D").fit(gp.Trial(gp.clean(crossed, min_maf=0.1), pheno[:90]))
+    assert model.variances_["D"] > 0
+    model.save(tmp_path / "model.gplit")
+    again = gp.load_model(tmp_path / "model.gplit").rank(crossed.take(slice(None, None, -1), slice(None, None, -1)))
+    pd.testing.assert_frame_equal(again, model.rank(), atol=1e-8)

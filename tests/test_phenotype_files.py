@@ -58,6 +58,14 @@ def test_as_people_save_a_field_book(read, way):
     assert records(read(SAVED[way]), "yield") == RECORDS
 
 
+@pytest.mark.parametrize("plots, rows", [("12", 2), ("11", 4)])
+def test_traits_in_rows_are_joined_only_where_plots_can_be_told_apart(read, plots, rows):
+    text = "".join(f"L1,{plot},yield,{y}\nL1,{plot},height,{y}0\n" for plot, y in zip(plots, [4, 5]))
+    table = read("line,plot,trait,value\n" + text)
+    assert len(table) == rows
+    assert (table["yield"].dropna().tolist(), table["height"].dropna().tolist()) == ([4, 5], [40, 50])
+
+
 def test_workbook(read, tmp_path):
     table = pd.DataFrame(RECORDS, columns=["Variety", "Trial", "yield"]).replace("2024", 2024)
     table.to_excel(tmp_path / "field.xlsx", index=False, startrow=3, startcol=1)

@@ -106,6 +106,23 @@ def test_a_file_of_each_version_opens_whole(version):
     assert (model.model, model.weights, model.covariates) == ("G+A+D+E+W+GxE+GxW", "w", ["age"])
 
 
+def test_a_deep_pedigree_is_saved_as_parents_and_places_new_lines_as_its_matrix_does(tmp_path):
+    simulated, rng, n = gp.simulate(lines=80, markers=100, envs=1), np.random.default_rng(0), 1500
+    names = np.array([*(f"old {k}" for k in range(n - 78)), *simulated.genotypes.lines[2:], "0"])
+    parents = (np.arange(n)[:, None] - rng.integers(1, 150, (n, 2))).clip(-1)
+    pedigree = pd.DataFrame(np.c_[names[:n], names[parents]], columns=["animal", "sire", "dam"])
+    lines, A = simulated.genotypes.lines[2:60], gp.pedigree_relationship(pedigree)
+    y = rng.multivariate_normal(np.zeros(58), A.loc[lines, lines] + 0.1 * np.eye(58))
+    trial = gp.Trial(simulated.genotypes.select(lines), pd.DataFrame({"line": lines, "y": y}))
+    gp.MixedModel("A", pedigree=pedigree).fit(trial).save(tmp_path / "model.gplit")
+    assert (tmp_path / "model.gplit").stat().st_size < 50_000
+    loaded = gp.load_model(tmp_path / "model.gplit")
+    expected = gp.MixedModel("A", pedigree=A).fit(trial).predict(simulated.genotypes)
+    assert expected["genetic"].std() > 0
+    pd.testing.assert_frame_equal(loaded.predict(simulated.genotypes), expected, atol=1e-8)
+    pd.testing.assert_frame_equal(loaded.fit(trial).predict(simulated.genotypes), expected, atol=1e-8)
+
+
 def rewritten(path, target, change):
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(target, "w") as new:
         for name in old.namelist():

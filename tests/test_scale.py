@@ -14,6 +14,7 @@ from gplit.cli.panel import panel
 from gplit.mixed import footprint, resemblance, solver, specification
 from gplit.mixed.blocks import Blocks
 from gplit.mixed.checks import assert_matches_textbook
+from gplit.mixed.equations import Equations
 from gplit.mixed.kronecker import Kronecker
 from gplit.mixed.problem import Problem
 from gplit.mixed.terms import Calls
@@ -72,14 +73,15 @@ def test_reliabilities_by_the_kronecker_route_equal_the_dense_formulas(formula, 
 @pytest.mark.parametrize("by_env", [False, True])
 def test_a_reaction_norm_with_lost_and_repeated_plots_stays_on_the_kronecker_route(by_env):
     simulated, rng = gp.simulate(lines=90, markers=200, envs=8, missing=0.02, replicates=2), np.random.default_rng(0)
+    thin = simulated.genotypes.take(markers=slice(0, None, 5))
     pheno = simulated.phenotypes.sample(frac=0.98, random_state=0)
     checks = pheno.query("line == 'L01'")
     pheno = pd.concat([pheno, checks.assign(y=checks["y"] + rng.normal(size=len(checks)))])
     weather = pd.DataFrame(rng.normal(size=(9, 2)), [*pheno["env"].unique(), "next year"], ["rain", "heat"])
-    model = gp.MixedModel("G+E+GxW", env_covariates=weather, residual_by_env=by_env)
-    route = model.fit(gp.Trial(simulated.genotypes, pheno)).solution_.route.route
+    model = gp.MixedModel("G+E+L+GxW", env_covariates=weather, residual_by_env=by_env)
+    route = model.fit(gp.Trial(thin, pheno)).solution_.route.route
     assert isinstance(route, Kronecker) and route.extra.min() < 0 < route.extra.max()
-    assert model.variances_["GxW"] > 0
+    assert model.variances_[["L", "GxW"]].all()
     if by_env:
         assert_matches_textbook(Kronecker, Problem(model.setup_.terms, model.setup_.cells, True))
     else:
@@ -101,6 +103,12 @@ def test_complete_blocks_as_a_factor_equal_the_dense_formulas(formula, factor, r
     simulated = gp.simulate(lines=40, markers=200, envs=3, replicates=replicates)
     pheno = simulated.phenotypes.assign(rep=simulated.phenotypes.groupby(["line", "env"]).cumcount())
     assert_dense_optimum(gp.MixedModel(formula, factors=[factor]).fit(gp.Trial(simulated.genotypes, pheno)))
+
+
+def test_fixed_environments_take_the_place_of_E_in_the_default_model():
+    model = gp.MixedModel(factors=["env"]).fit(gp.simulate(lines=40, markers=200, envs=3).trial())
+    assert list(model.variances_.index) == ["G", "GxE", "residual"]
+    assert_dense_optimum(model)
 
 
 def few_tested(markers=400):
@@ -179,6 +187,15 @@ def test_marker_space_equals_the_dense_formulas():
     assert_dense_optimum(gp.MixedModel().fit(simulated.trial()))
 
 
+@pytest.mark.parametrize("formula, envs", [("G+L", 1), ("G+E+GxE", 2), ("G+E+L+GxE", 2)])
+def test_a_thin_panel_on_many_lines_equals_the_dense_formulas(formula, envs):
+    simulated = gp.simulate(lines=1010, markers=600, envs=envs, missing=0.4, replicates=2, families=20)
+    geno, pheno = simulated.genotypes.take(markers=slice(0, None, 20)), simulated.phenotypes
+    model = gp.MixedModel(formula).fit(gp.Trial(geno, pheno.sample(frac=0.7, random_state=0)))
+    assert isinstance(model.solution_.route.route, Equations) and model.variances_.drop("E", errors="ignore").all()
+    assert_dense_optimum(model)
+
+
 def test_marker_space_holds_no_floating_point_copy_of_the_calls():
     trial = gp.simulate(lines=60_000, markers=300, envs=1).trial()
     assert peak_bytes(lambda: gp.MixedModel().fit(trial).tables())[1] < 3 * trial.genotypes.calls.size
@@ -187,6 +204,7 @@ def test_marker_space_holds_no_floating_point_copy_of_the_calls():
 SHAPES = {
     "spectral": {"lines": 1500, "markers": 800, "envs": 1},
     "blocks": {"lines": 700, "markers": 400, "envs": 4, "missing": 0.4},
+    "equations": {"lines": 4000, "markers": 200, "envs": 3, "missing": 0.2},
     "Kronecker": {"lines": 800, "markers": 400, "envs": 4},
 }
 

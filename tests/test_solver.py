@@ -46,7 +46,7 @@ def test_every_route_equals_the_oracle(seed, monkeypatch):
     formula = ["E+L", "G+E", "G+E+GxE", "G+E+GxE", "G+E+GxE"][seed % 5] if len(trial.envs) > 1 else "G"
     (model,), _ = contenders(trial, formula)
     variances, _, table = oracle.fit(pheno, {term.name: known[term.name] for term in model.terms})
-    expected = table["prediction"].unstack("line").loc[trial.envs, trial.lines]
+    expected = table["prediction"].unstack("line").loc[trial.envs, trial.tested.lines]
 
     routes = list(solver.route_costs(solver.Problem(model.terms, model.cells), reused=True))
     for route in routes:

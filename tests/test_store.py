@@ -405,3 +405,19 @@ def test_the_estimate_matches_a_run_on_a_made_up_clock(fit_seconds, data, monkey
     assert foreseen.processor_seconds == pytest.approx(taken) and sampled < taken / 20
     assert taken > workers.WORTH_WORKERS and foreseen.seconds == pytest.approx(taken / 2 + estimate._STARTING)
     assert foreseen.memory > psutil.Process().memory_info().rss + 2 * foreseen.worker_memory
+
+
+def test_a_model_is_known_by_its_crosses_parents_and_by_a_pedigree_too_long_to_tabulate(monkeypatch):
+    parents = gp.simulate(lines=8, markers=60, envs=1, inbred=False).genotypes
+    crossed = gp.hybrids(parents, gp.all_crosses(parents.lines[:4], parents.lines[4:]))
+    bare, pheno = crossed.take(), pd.DataFrame({"line": crossed.lines, "y": np.arange(16.0)})
+    bare.parentage = None
+    trials = [gp.Trial(geno, pheno) for geno in (crossed, bare)]
+    assert len({fingerprints.model_fingerprint("G", trial) for trial in trials}) == 1
+    assert len({fingerprints.model_fingerprint("G+D", trial) for trial in trials}) == 2
+
+    monkeypatch.setenv("GPLIT_MEMORY_GB", "0.1")
+    long = pd.DataFrame({"line": np.arange(1, 9001), "sire": np.arange(9000) // 50, "dam": 0})
+    tables = long, long[::-1], long.assign(dam=np.arange(9000) // 8999)
+    first, turned, other = (fingerprints.model_fingerprint(gp.MixedModel(pedigree=each), trials[0]) for each in tables)
+    assert first == turned != other

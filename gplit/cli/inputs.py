@@ -82,7 +82,7 @@ def load_phenotypes(pheno: Path, reading: dict[str, Any]) -> "pd.DataFrame":
     """The records in a file, with the columns `line` and, if it has environments, `env`."""
     from gplit.data.phenotypes import read_phenotypes
 
-    options = {name: reading.get(name) for name in ["env_columns", "trait", "missing", "decimal", "sheet"]}
+    options = {name: reading.get(name) for name in ["env_columns", "trait", "missing", "decimal", "sheet", "parents"]}
     return read_phenotypes(pheno, reading.get("line"), reading.get("env"), **options)
 
 

@@ -19,7 +19,7 @@ from .matching import near_misses
 OUTLYING = 4.0
 
 
-def robust_z(values: pd.Series, env: pd.Series) -> pd.Series:
+def robust_z(values: pd.DataFrame, env: np.ndarray) -> pd.DataFrame:
     """How far each value lies from the others of its environment; NaN where it is not judged."""
     deviation = values - values.groupby(env).transform("median")
     unit = 1.4826 * deviation.abs().groupby(env).transform("median")
@@ -31,12 +31,12 @@ def robust_z(values: pd.Series, env: pd.Series) -> pd.Series:
 
 def outliers(records: pd.DataFrame, traits: Sequence[str]) -> pd.DataFrame:
     """The flagged records, the most extreme first: `trait`, `line`, `env`, `value`, the environment's `median`, `z`."""
-    found = []
-    for trait in traits:
-        values, z = records[trait], robust_z(records[trait], records["env"])
-        median = values.groupby(records["env"]).transform("median")
-        found.append(records[["line", "env"]].assign(trait=trait, value=values, median=median, z=z)[z.abs() > OUTLYING])
-    table = pd.concat(found)[["trait", "line", "env", "value", "median", "z"]].sort_values(["trait", "line", "env"])
+    values, env = pd.DataFrame(records[list(traits)].to_numpy(float)), pd.factorize(records["env"])[0]
+    numbers = {"value": values, "median": values.groupby(env).transform("median"), "z": robust_z(values, env)}
+    row, column = np.nonzero(np.abs(numbers["z"].to_numpy()) > OUTLYING)
+    names = {"trait": pd.Index(traits)[column]} | {name: records[name].array[row] for name in ["line", "env"]}
+    table = pd.DataFrame(names | {name: each.to_numpy()[row, column] for name, each in numbers.items()})
+    table = table.sort_values(["trait", "line", "env"])
     return table.sort_values("z", key=np.abs, ascending=False, kind="stable", ignore_index=True)
 
 # %% ../../nbs/01_data/56_field_checks.ipynb #9695121d

@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['MISSING', 'MOST_CALLS', 'marker_blocks', 'require_readable', 'is_missing', 'gap_in', 'compact', 'checked', 'as_names',
-           'Genotypes', 'call_range', 'settle_coding', 'as_genotypes']
+           'Parentage', 'Genotypes', 'call_range', 'settle_coding', 'as_genotypes']
 
 # %% ../../nbs/01_data/10_genotypes.ipynb #ebd1b1a3
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -101,6 +101,13 @@ def _some_of(names: pd.Index, places: np.ndarray | slice) -> pd.Index:
 _DROPPED = pd.Index(["kind", "name", "reason"])
 
 
+class Parentage(NamedTuple):
+    """The `calls` of some parents, and `pairs` of shape (n_crosses, 2) with the rows of each cross's two."""
+
+    calls: np.ndarray
+    pairs: np.ndarray
+
+
 class Genotypes:
     """Dosages of lines at markers.
 
@@ -124,7 +131,11 @@ class Genotypes:
     ----------
     dropped : DataFrame
         The `kind` (line or marker), `name` and `reason` of everything that `clean` took out.
+    parentage : Parentage or None
+        For crosses of parents that are not inbred, whose dosages are only the means of their offspring.
     """
+
+    parentage: Parentage | None = None
 
     def __init__(
         self,
@@ -192,6 +203,7 @@ class Genotypes:
             self.notes,
         )
         taken.dropped = self.dropped
+        taken.parentage = self.parentage and Parentage(self.parentage.calls[:, markers], self.parentage.pairs[lines])
         return taken
 
     def select(self, lines: Iterable[str] | None = None, markers: Iterable[str] | None = None) -> "Genotypes":

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError, choose, count, some, tell
-from .genotypes import MISSING, Genotypes, as_genotypes, is_missing, marker_blocks
+from .genotypes import MISSING, Genotypes, Parentage, as_genotypes, is_missing, marker_blocks
 from .relationships import parent_columns
 from .room import require_room
 from .text import as_text, find_column, source_of
@@ -94,15 +94,13 @@ def hybrids(
     )
     calls = np.empty(shape, np.int8 if whole else np.float32, order="F")
     for block in marker_blocks(*shape):
-        half = (parents.dosages(block) / 2).astype(np.float32).T
-        mean = (half[:, mother] + half[:, father]).T
-        calls[:, block] = np.where(np.isnan(mean), MISSING, mean) if whole else mean
-    return Genotypes(
-        calls,
-        table["line"][usable],
-        parents.markers,
-        parents.ploidy,
-        parents.map,
-        f"hybrids of {parents.source}",
-        notes,
-    )
+        half = (parents.calls[:, block] >> 1 if whole else parents.dosages(block) / 2).T.astype(calls.dtype)
+        mean = np.add(half.take(mother, axis=1), half.take(father, axis=1), out=calls.T[block])
+        if whole:
+            mean[mean < 0] = MISSING  # half of a gap is −64, which outweighs half of any dosage
+    source = f"hybrids of {parents.source}"
+    crossed = Genotypes(calls, table["line"][usable], parents.markers, parents.ploidy, parents.map, source, notes)
+    if parents.ploidy > 1 and ((parents.calls > 0) & (parents.calls < parents.ploidy)).any():
+        used, pairs = np.unique([mother, father], return_inverse=True)
+        crossed.parentage = Parentage(parents.take(used).calls, pairs.reshape(2, -1).T)
+    return crossed

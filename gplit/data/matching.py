@@ -106,17 +106,16 @@ def _like_environments(envs: dict[str, str]) -> bool:
     return all(re.search(r"\d", env) or not env.islower() for env in envs.values())
 
 
-def trait_values(table: pd.DataFrame, trait: str) -> pd.DataFrame:
-    """The table with its trait as finite floats or NaN."""
-    numbers = table if table[trait].dtype == float else to_numbers(table.set_index("line")[[trait]])
+def trait_values(table: pd.DataFrame, trait: str) -> np.ndarray:
+    """A trait as finite floats or NaN. What was assumed is added to the table's notes."""
+    numbers = table if table[trait].dtype == float else to_numbers(table[["line", trait]].set_index("line"))
     values = numbers[trait].to_numpy(float, na_value=np.nan)
     if np.isinf(values).any():
         lines = some(table["line"][np.isinf(values)].unique())
         raise InputError(f"{source_of(table)}: {trait!r} is infinite for {lines}. Correct it, or leave it empty.")
-    table = table.assign(**{trait: values})
     table.attrs["notes"] = numbers.attrs.get("notes", [])
-    warn_of_codes(table, trait)
-    return table
+    warn_of_codes(table, trait, values)
+    return values
 
 # %% ../../nbs/01_data/43_matching.ipynb #af3a9625
 def with_labels(
@@ -177,7 +176,7 @@ def matched_records(
     source, genotyped = source_of(table), geno.lines.get_indexer(table["line"]) >= 0
     if not genotyped.any():
         raise InputError(no_overlap(geno, table))
-    table = trait_values(table, trait)
+    table[trait] = trait_values(table, trait)
     if "env" not in table:
         table = inserted(table, 1, "env", "all")
     valued = table[trait].notna().to_numpy()

@@ -18,6 +18,7 @@ import pandas as pd
 
 from .errors import InputError, choose, count, some, tell
 from .numbers import declared, to_numbers
+from .room import require_room
 from .splitting import paired
 from .tables import Table, distinct_columns
 from .text import LINE_COLUMNS, as_text, distinct_texts, find_column, plain, source_of, tidy
@@ -46,8 +47,10 @@ def _column(table: pd.DataFrame, name: Any, what: str) -> str:
     return choose(as_text(name), table.columns, f"{what} column", source_of(table))
 
 
-def _as_names(columns: list[pd.Series], source: str) -> pd.api.extensions.ExtensionArray:
-    """Columns as tidy text, joined by '_'. Where one is blank, so is the whole."""
+def _as_names(
+    columns: list[pd.Series], source: str, joint: str = "_", what: str = "environments"
+) -> pd.api.extensions.ExtensionArray:
+    """Columns as tidy text, joined. Where one is blank, so is the whole."""
     codes, texts = distinct_texts(columns[0])
     if len(columns) == 1:
         return pd.array(list(map(tidy, texts)), dtype=str).take(codes)
@@ -56,10 +59,10 @@ def _as_names(columns: list[pd.Series], source: str) -> pd.api.extensions.Extens
         more, texts = distinct_texts(column)
         codes, first, second = paired(codes, more, len(texts))
         parts = [(*parts[one], tidy(texts[other])) for one, other in zip(first.tolist(), second.tolist())]
-    if len(set(map("_".join, parts))) < len(set(parts)):
+    if len(set(map(joint.join, parts))) < len(set(parts)):
         joined = some([column.name for column in columns])
-        raise InputError(f"{source}: joining {joined} by '_' gives two environments one name. Rename one.")
-    return pd.array(["_".join(part) if all(part) else "" for part in parts], dtype=str).take(codes)
+        raise InputError(f"{source}: joining {joined} by {joint!r} gives two {what} one name. Rename one.")
+    return pd.array([joint.join(part) if all(part) else "" for part in parts], dtype=str).take(codes)
 
 
 def _env_columns(table: pd.DataFrame, env: str | Sequence[str] | None) -> list[str]:
@@ -157,19 +160,30 @@ def stacked(table: pd.DataFrame, envs: dict[str, str], trait: str) -> pd.DataFra
 
 
 def _spread(table: pd.DataFrame) -> pd.DataFrame:
-    """A table with the columns 'trait' and 'value' gets a column for each trait. No two records are merged."""
+    """A table with the columns 'trait' and 'value' gets a column for each trait.
+
+    Rows that agree in all other columns become one, unless a trait occurs twice among any such rows: it is then
+    unknown which values are of one plot, and all stay apart.
+    """
     trait, value = find_column(table, ["trait", "traitname", "variable"]), find_column(table, ["value"])
     if not (trait and value):
         return table
-    traits = {name: table[value].where(table[trait] == name, "") for name in table[trait].unique()}
-    wide = pd.concat([table.drop(columns=[trait, value]), pd.DataFrame(traits)], axis=1)
+    others, (column, traits) = table.drop(columns=[trait, value]), pd.factorize(table[trait])
+    row = others.groupby(list(others), sort=False).ngroup().to_numpy() if others.size else np.arange(len(table))
+    if pd.Index(row * len(traits) + column).has_duplicates:
+        row = np.arange(len(table))
+    others = others.iloc[np.unique(row, return_index=True)[1]]
+    job, remedy = f"Reading {source_of(table)}", "Add a column that names each plot, or keep fewer traits."
+    require_room(lambda n: 40 * n * len(others), len(traits), "trait", job, remedy)
+    cells = np.full((len(traits), len(others)), "", object)
+    cells[column, row] = table[value]
+    wide = pd.concat([others, pd.DataFrame(cells.T, others.index, traits.tolist(), object, copy=False)], axis=1)
     wide.attrs = table.attrs
     return distinct_columns(wide)
 
 # %% ../../nbs/01_data/30_phenotypes.ipynb #3a61925f
-def warn_of_codes(table: pd.DataFrame, column: str) -> None:
-    """Note values in a numeric column that look like a code for a missing record."""
-    values = table[column].to_numpy(float, na_value=np.nan)
+def warn_of_codes(table: pd.DataFrame, column: str, values: np.ndarray) -> None:
+    """Note a column's values that look like a code for a missing record."""
     suspect = np.isin(values, [-9, -99, -999, -9999, 999, 9999])
     rest = values[~suspect & np.isfinite(values)]
     for code in np.unique(values[suspect]) if rest.size else []:
@@ -250,6 +264,7 @@ def read_phenotypes(
     missing: Any = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    parents: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Read field records from a CSV, TSV or Excel table, or a PLINK, TASSEL or Breedbase file.
 
@@ -268,6 +283,8 @@ def read_phenotypes(
         The decimal mark, where the file leaves it in doubt.
     sheet : str, optional
         The sheet of a workbook that has several tables.
+    parents : (str, str), optional
+        The columns of hybrids' parents. If no column names the hybrids, they are named from these, as '518x298'.
 
     Returns
     -------
@@ -277,8 +294,14 @@ def read_phenotypes(
     """
     cells, codes = _cells(path, sheet)
     factors = cells.attrs.pop("env", None)
-    table = labelled(_spread(distinct_columns(cells)), line, env if env is not None else factors or None)
-    named = [name for name in table if name in ("line", "env") or _holds_names(table[name])]
+    cells = _spread(distinct_columns(cells))
+    parents = [_column(cells, name, "parent") for name in parents or []]
+    if parents and line is None and find_column(cells.columns.drop(parents), [*LINE_COLUMNS, "cross"]) is None:
+        cells = inserted(
+            cells, 0, "line", _as_names([cells[name] for name in parents], source_of(cells), "x", "hybrids")
+        )
+    table = labelled(cells, line, env if env is not None else factors or None)
+    named = [name for name in table if name in ("line", "env", *parents) or _holds_names(table[name])]
     codes += declared(missing)
     table = to_numbers(table, table.columns.drop(named), decimal, codes, strict=False)
     for name in table:
@@ -286,7 +309,7 @@ def read_phenotypes(
             if is_design(name) and (table[name] % 1 == 0).all() and table[name].abs().max() < 2**53:
                 table[name] = table[name].astype(np.int64)
             elif not is_design(name):
-                warn_of_codes(table, name)
+                warn_of_codes(table, name, table[name].to_numpy(float, na_value=np.nan))
         elif name not in ("line", "env"):
             gaps = [""] if name in named else [*codes, "", "na", "n/a", "#n/a"]
             places, texts = distinct_texts(table[name])

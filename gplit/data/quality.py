@@ -25,7 +25,7 @@ from gplit.data.line_checks import (
     structure,
 )
 from .matching import find_trait, no_overlap, trait_columns, trait_values, with_labels
-from .phenotypes import note
+from .phenotypes import inserted, note
 from .results import Result
 from .text import source_of
 
@@ -134,16 +134,19 @@ def _checked_records(table: pd.DataFrame, trait: str | None) -> tuple[pd.DataFra
     """The rows that have a value of the trait, or of any trait, and the traits."""
     if trait is not None:
         table, trait = find_trait(table, trait)
-    traits = []
+    values = {}
     for name in [trait] if trait else trait_columns(table):
         try:
-            table = trait_values(table, name)
-            traits.append(name)
+            values[name] = trait_values(table, name)
         except InputError as error:
             if trait:
                 raise
             note(table, f"{name!r} was not checked: {str(error).removeprefix(source_of(table)).lstrip(':, ')}")
-    records = table.assign(env=table.get("env", "all"))[table[traits].notna().any(axis=1)].reset_index(drop=True)
+    traits, numbers = list(values), pd.DataFrame(values, table.index)
+    records = pd.concat([table.drop(columns=traits), numbers], axis=1)[table.columns]
+    records = records if "env" in records else inserted(records, 1, "env", "all")
+    records = records[numbers.notna().any(axis=1).to_numpy()].reset_index(drop=True)
+    records.attrs = table.attrs
     if records.empty:
         told = " ".join(table.attrs["notes"])
         raise InputError(f"{source_of(table)} has no value of a trait to check. Name one with --trait. {told}".strip())

@@ -9,48 +9,54 @@ __all__ = ['check_writable', 'write_genotypes']
 import csv
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from .errors import InputError, some
-from .genotypes import MISSING, Genotypes, as_genotypes, compact, marker_blocks
+from .genotypes import Genotypes, as_genotypes, compact, is_missing, marker_blocks
 from .plink import BED_CALLS
 from .results import staged
-from .splitting import looked_up
+from .splitting import looked_up, numbered
 from .text import guarded
 
 # %% ../../nbs/01_data/21_writing.ipynb #c0a5d235
-def _spelt(calls: np.ndarray, words: list[str], gap: str) -> list[str]:
-    """A row of calls as text: `words[dosage]` for whole calls, and fractions with all their digits."""
-    if calls.dtype == np.int8:
-        return np.array([*words, gap], object)[np.where(calls == MISSING, -1, calls)].tolist()
-    return np.where(np.isnan(calls), gap, calls.astype(str)).tolist()
+def _spelt(calls: np.ndarray, spell: Callable[[np.ndarray], np.ndarray]) -> list[list[str]]:
+    """Rows of calls as text. Each different dosage is spelt once."""
+    codes, dosages = numbered(np.ascontiguousarray(calls))
+    return spell(dosages).astype(object).take(codes).tolist()
+
+
+def _digits(dosages: np.ndarray, gap: str = "NA") -> np.ndarray:
+    return np.where(is_missing(dosages), gap, dosages.astype(str))
 
 
 def _site_cells(calls: np.ndarray, ploidy: int) -> Iterator[str]:
     """The cells of each marker in a VCF, each after a tab. Whole calls are equally long, and are copied as bytes."""
-    words, gap = ["/".join("0" * (ploidy - k) + "1" * k) for k in range(ploidy + 1)], "/".join("." * ploidy)
-    spelt = np.array([f"\t{word}" for word in [gap, *words]], bytes)
+    alleles = ["." * ploidy, *("0" * (ploidy - k) + "1" * k for k in range(ploidy + 1))]
+    words = np.array(["\t" + "/".join(each) for each in alleles])
+
+    def with_dosage(dosages: np.ndarray) -> np.ndarray:
+        return words[np.nan_to_num(np.rint(dosages) + 1).astype(int)] + ":" + _digits(dosages, ".")
+
     for block in marker_blocks(*calls.shape):
         if calls.dtype == np.int8:
-            yield from (row.tobytes().decode() for row in spelt.take(calls[:, block].T + 1, mode="clip"))
-            continue
-        for dosages in calls[:, block].T:
-            nearest = _spelt(compact(np.rint(dosages[:, None]))[:, 0], words, gap)
-            yield "".join(f"\t{call}:{dosage}" for call, dosage in zip(nearest, _spelt(dosages, [], ".")))
+            yield from (row.tobytes().decode() for row in words.astype(bytes).take(calls[:, block].T + 1, mode="clip"))
+        else:
+            yield from map("".join, _spelt(calls[:, block].T, with_dosage))
 
 
 def _write_csv(geno: Genotypes, path: Path) -> None:
     from xopen import xopen
 
-    digits = [str(dosage) for dosage in range(geno.ploidy + 1)]
     with xopen(path, "wt", encoding="utf-8", newline="", threads=0) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["line", *map(guarded, geno.markers)])
-        writer.writerows([guarded(line), *_spelt(calls, digits, "NA")] for line, calls in zip(geno.lines, geno.calls))
+        for block in marker_blocks(*geno.shape[::-1]):
+            rows = zip(geno.lines[block], _spelt(geno.calls[block], _digits))
+            writer.writerows([guarded(line), *cells] for line, cells in rows)
 
 
 def _sites(geno: Genotypes) -> Iterator[tuple]:

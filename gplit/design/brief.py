@@ -131,7 +131,7 @@ class Brief:
             return source.to_numpy()
         K = relationship(ScaledMarkers.of(source))
         if self.dominance:
-            K += self.dominance * gram(Dominance.learn(source).blocks(source.calls), len(K))
+            K += self.dominance * gram(Dominance.learn(source).blocks(source), len(K))
             K /= 1 + self.dominance
         return K
 

@@ -176,10 +176,13 @@ CHARTS = {
 }
 
 # %% ../../nbs/08_figures/51_comparison.ipynb #4a0f377c
+_MOST_MAPS = 6
+
+
 def report(result: Comparison) -> str:
     """The page for a comparison."""
     scores, traits, folds = result.scores, result.traits, result.predictions["fold"].nunique()
-    several, components = len(traits) > 1, traits["components"].max()
+    several, components, mapped = len(traits) > 1, traits["components"].max(), _mapped(result)
     corrected = f" The trait was corrected for {components} principal components in each fold." if components else ""
     ranks = result.methods[["method", *(f"scaled_{name}" for name in ["min", "mean", "median", "max", "sd"])]]
     scale = (
@@ -216,7 +219,9 @@ def report(result: Comparison) -> str:
             "Each marker's mutual information with the trait, from all lines. A few that stand well above the rest "
             "favour the methods that select. Population structure raises many at once.",
             relevance_by_rank(result),
-            *(relevance_along_genome(result, trait) for trait in _mapped(result)),
+            *(relevance_along_genome(result, trait) for trait in mapped[:_MOST_MAPS]),
+            f"Those are the first {_MOST_MAPS} traits of {len(mapped)}. The table of relevance has them all."
+            * (len(mapped) > _MOST_MAPS),
         ],
         "Time and settings": [
             "Seconds for all of a method's fits, on one thread.",

@@ -121,6 +121,10 @@ def align(new: Genotypes | pd.DataFrame, training: Genotypes, min_match: float =
         Genotypes(calls, new.lines, training.markers, training.ploidy, training.map, new.source),
         called < len(places) / 2,
     )
+    if new.parentage:  # their heterozygosity is the same whichever allele is counted
+        of_parents = np.zeros((len(new.parentage.calls), len(used)), new.parentage.calls.dtype)
+        of_parents[:, places] = new.parentage.calls[:, origins]
+        aligned.parentage = new.parentage._replace(calls=of_parents)
     if poor.all():
         raise InputError(
             f"Every line in {new.source} lacks calls at over half of the markers that it shares with the model."

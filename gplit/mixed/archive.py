@@ -21,13 +21,13 @@ import pandas as pd
 from scipy.linalg import lapack
 
 from ..data.errors import InputError
-from ..data.genotypes import Genotypes
+from ..data.genotypes import Genotypes, Parentage
 from ..data.kinship import mirrored
 from ..data.memory import require_memory
 from ..data.results import staged
 
 # %% ../../nbs/03_mixed/22_archive.ipynb #33e85830
-VERSION = 1
+VERSION = 2
 
 
 def write_archive(path: str | os.PathLike, kind: str, content: dict[str, Any]) -> None:
@@ -121,12 +121,15 @@ def pack_genotypes(geno: Genotypes) -> dict[str, Any]:
         "markers": geno.markers.tolist(),
         "ploidy": geno.ploidy,
         "map": map,
+        "parentage": geno.parentage,
     }
 
 
 def unpack_genotypes(packed: dict[str, Any]) -> Genotypes:
     """The genotypes that `pack_genotypes` stored."""
     map = pd.DataFrame(packed["map"])
-    return Genotypes(
+    geno = Genotypes(
         packed["calls"], packed["lines"], packed["markers"], packed["ploidy"], map, "the model's genotypes"
     )
+    geno.parentage = Parentage(*packed["parentage"]) if packed.get("parentage") else None
+    return geno

@@ -8,7 +8,9 @@ __all__ = ['Evaluation', 'evaluate', 'Model']
 # %% ../../nbs/03_mixed/29_evaluation.ipynb #7c78a519
 import os
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,38 +36,51 @@ class Evaluation(Result):
 
     Attributes
     ----------
-    ranking : DataFrame
-        A row per line, highest first, by its main genetic effect. `records` counts its own training records.
-    predictions : DataFrame
-        A row per line and environment.
+    ranking, predictions : DataFrame
+        Each is made when it is first asked for.
     markers : DataFrame or None
         For new genotypes, how each of the model's markers was matched.
     """
 
     trait: str
-    ranking: pd.DataFrame
-    predictions: pd.DataFrame
-    markers: pd.DataFrame | None
-    notes: list[str]
+    values: GeneticValues
+    levels: pd.Series  # the overall level, and then each environment's
+    records: pd.Series  # each line's number of records
+    markers: pd.DataFrame | None = None
+    notes: list[str] = field(default_factory=list)
+
     drawn_by = "gplit.figures.evaluation"
 
-    @classmethod
-    def of(cls, trait: str, values: GeneticValues, levels: pd.Series, records: pd.Series) -> "Evaluation":
-        """From genetic values, the overall level and then each environment's, and each line's number of records."""
-        prediction, se = levels.to_numpy()[:, None] + values.value, values.se
+    def _columns(self, places: slice) -> dict[str, np.ndarray]:
+        """The numbers of a table, as places × lines."""
+        values = self.values[places]
+        prediction, se = self.levels.to_numpy()[places, None] + values.value, values.se
         columns = {"prediction": prediction, "reliability": values.reliability, "genetic": values.value, "se": se}
-        columns |= {"low": prediction - 1.96 * se, "high": prediction + 1.96 * se}
-        lines, envs = records.index, levels.index[1:]
-        by_name, behind = lines.argsort(), -values.value[0]
+        return columns | {"low": prediction - 1.96 * se, "high": prediction + 1.96 * se}
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """A row per line, highest first, by its main genetic effect. `records` counts its own training records."""
+        lines, behind = self.records.index, -self.values.value[0]
+        by_name = lines.argsort()
         order = by_name[behind[by_name].argsort(kind="stable")]
-        ranking = pd.DataFrame(
+        return pd.DataFrame(
             {"line": lines[order]}
-            | {name: column[0, order] for name, column in columns.items()}
-            | {"records": records.to_numpy()[order], "rank": 1 + behind[order].searchsorted(behind[order])}
+            | {name: column[0, order] for name, column in self._columns(slice(1)).items()}
+            | {"records": self.records.to_numpy()[order], "rank": 1 + behind[order].searchsorted(behind[order])}
         )
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row per line and environment."""
+        lines, envs = self.records.index, self.levels.index[1:]
         places = {"line": lines.repeat(len(envs)), "env": envs[np.tile(np.arange(len(envs)), len(lines))]}
-        predictions = pd.DataFrame(places | {name: column[1:].T.ravel() for name, column in columns.items()})
-        return cls(trait, ranking, predictions, None, [])
+        return pd.DataFrame(places | {name: each.T.ravel() for name, each in self._columns(slice(1, None)).items()})
+
+    def among(self, lines: Iterable[str]) -> "Evaluation":
+        """Some of the lines, ranked among themselves."""
+        kept = self.records.index.isin(lines)
+        return replace(self, values=self.values[:, kept], records=self.records[kept])
 
     def summary(self) -> str:
         ranking = self.ranking
@@ -107,7 +122,7 @@ def evaluate(setup: Setup, solution: Solution, new: Genotypes | None = None, unu
     by_env[: len(setup.tested)] = np.bincount(setup.env, fixed) / np.bincount(setup.env)
     levels = pd.Series([fixed.mean(), *(by_env + solution.effects(genetic=False)[:, 0])], ["", *setup.envs])
     records = pd.Series(np.bincount(setup.line, minlength=len(trained)), trained).reindex(lines, fill_value=0)
-    evaluation = Evaluation.of(setup.trait, values, levels, records)
+    evaluation = Evaluation(setup.trait, values, levels, records)
     for letter, matrix in setup.matrices.items():
         if (absent := lines.difference(matrix.index).difference(trained)).size:
             evaluation.notes.append(

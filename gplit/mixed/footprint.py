@@ -14,6 +14,7 @@ from ..data.errors import count
 from ..data.room import require_room
 from .blocks import Blocks
 from .cells import Cells
+from .equations import Equations
 from .kronecker import Kronecker
 from .problem import Problem
 from .resemblance import Additive
@@ -45,7 +46,7 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
     problem = Problem(fitted_terms(terms(kernels), cells), cells, by_env)
     costs = route_costs(problem, reused=False)
     route = min(costs, key=lambda route: costs[route][1])
-    if route in (Blocks, Kronecker):
+    if route in (Blocks, Kronecker, Equations):
         width = len(problem.cells.lines)
     else:
         width = 0 if route is Spectral and isinstance(kernels.get("G"), Factored) and len(kernels) == 1 else len(cells)

@@ -83,7 +83,7 @@ class Grid:
         self.slopes = self.multiples @ self.spectrum.shapes
         self.kind = (np.arange(E) == 0).astype(int)  # whether each rotated environment is the mean
         self.all_slopes = self.slopes.transpose(1, 0, 2).take(self.kind, axis=1).reshape(-1, 1, E * J)
-        self.data = (self.gaps.filled @ self.spectrum.U).reshape(-1, E * J)
+        self.data = (self.gaps.filled.reshape(-1, J) @ self.spectrum.U).reshape(-1, E * J)
 
     def inverse(self, variances: np.ndarray) -> Inverse:
         return _without_cells(self, variances) if self.gaps.scattered else _without_lines(self, variances)
@@ -129,7 +129,7 @@ def _without_lines(grid: Grid, variances: np.ndarray) -> Inverse:
         solved = rows.reshape(-1, E, J) * scale
         for kind, basis in lost.items():
             part = solved[:, environments[kind]]
-            part -= part @ basis.T @ basis
+            part -= (part.reshape(-1, J) @ basis.T @ basis).reshape(part.shape)
         solved *= scale
         return solved.reshape(rows.shape)
 

@@ -13,6 +13,7 @@ from .algebra import by_row, invert
 from .cells import Cells
 from .problem import OnCells, Problem
 from .reml import Inverse
+from .terms import Kernel, Unrelated
 
 # %% ../../nbs/03_mixed/17_kronecker.ipynb #cd70fc28
 def _usual_weights(cells: Cells) -> np.ndarray:
@@ -21,14 +22,20 @@ def _usual_weights(cells: Cells) -> np.ndarray:
     return in_order[np.cumsum(cells.per_env) - 1 - cells.per_env // 2]
 
 
+def _kernels(problem: Problem) -> set[Kernel]:
+    """The kernels other than the identity, or else that."""
+    kernels = {term.lines for term in problem.terms if term.lines is not None}
+    return {kernel for kernel in kernels if not isinstance(kernel, Unrelated)} or kernels
+
+
 class Kronecker(OnCells):
-    """Any terms on one kernel of lines, where most cells have the usual weight of their environment."""
+    """Any terms on one kernel of lines or on none, where most cells have the usual weight of their environment."""
 
     @staticmethod
     def cost(problem: Problem) -> tuple[float, float] | None:
         """Rough operations for a fit, and bytes; None where the route does not apply."""
         cells, (E, J) = problem.cells, (len(problem.cells.envs), len(problem.cells.lines))
-        if len({term.lines for term in problem.terms} - {None}) != 1 or E == 1 or cells.far_apart:
+        if len(_kernels(problem)) != 1 or E == 1 or cells.far_apart:
             return None
         m = float(E * J + E - np.count_nonzero(cells.weight == _usual_weights(cells)[cells.env_position]))
         step = m**3 + 4 * m * m * J + 60 * E * m * J + 6 * J * E**3 + 50 * E * J * J + 2e6 * E + 1e7
@@ -37,9 +44,11 @@ class Kronecker(OnCells):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         (E, J), lines = (len(problem.cells.envs), len(problem.cells.lines)), problem.cells.lines
-        kernel = next(term.lines for term in problem.terms if term.lines is not None)
+        (kernel,) = _kernels(problem)
         d, self.U = eigh(kernel.block(lines, lines), driver="evd", overwrite_a=True, check_finite=False)
-        self.d, self.genetic = np.maximum(d, 0), np.array([term.lines is not None for term in problem.terms])
+        self.d = np.maximum(d, 0)
+        # Whether each term is of environments alone, of the kernel, or of unrelated lines.
+        self.kind = np.array([0 if term.lines is None else 1 if term.lines is kernel else 2 for term in problem.terms])
         among = np.ix_(problem.cells.envs, problem.cells.envs)
         self.omegas = np.array([term.omega(problem.cells.shape[0])[among] for term in problem.terms])
         firsts = [span.start for span in problem.cells.spans]
@@ -73,24 +82,23 @@ class Kronecker(OnCells):
 
     def inverse(self, variances: np.ndarray) -> Inverse:
         problem, U, Z, (E, J) = self.problem, self.U, self.Z, (len(self.groups), len(self.d))
-        weighted = variances[: len(self.omegas), None, None] * self.omegas
-        R = variances[self.residual] * self.noise
-        values, T = eigh(weighted[self.genetic].sum(axis=0), np.diag(R), check_finite=False)
+        of_kind = (self.kind == np.arange(3)[:, None]) * variances[: len(self.kind)]
+        between_envs, Sigma, R = np.tensordot(of_kind, self.omegas, 1)
+        R += np.diag(variances[self.residual] * self.noise)
+        values, T = eigh(Sigma, R, check_finite=False)
         precision = 1 / (np.outer(np.maximum(values, 0), self.d) + 1)
         w = (T[:, None] * T) @ precision  # shape (E, E, J)
         owners = self.residual[self.env[self.uneven]]
         C = variances[owners] * self.extra
-        M, logdet, rows = self._correction(w, weighted[~self.genetic].sum(axis=0), C)
+        M, logdet, rows = self._correction(w, between_envs, C)
 
         hidden = np.array([np.add.reduceat(M[:, group] @ Z[group] * Z, self.own) for group in self.groups])
         by_k, hidden = (np.ascontiguousarray(blocks.transpose(2, 0, 1)) for blocks in (w, hidden))
         blocks = by_k - by_k @ hidden @ by_k  # the diagonal blocks of V⁻¹, one for each eigenvalue
-        for_lines, for_envs = np.tensordot(self.d, blocks, 1), rows[:, self.own] - rows @ M @ rows.T
-        traces = np.bincount(self.residual, blocks.sum(axis=0).diagonal() * self.noise)
+        by_kind = rows[:, self.own] - rows @ M @ rows.T, np.tensordot(self.d, blocks, 1), blocks.sum(axis=0)
+        traces = np.bincount(self.residual, by_kind[2].diagonal() * self.noise)
         np.add.at(traces, owners, (1 - M.diagonal()[self.uneven] / C) / variances[owners])
-        traces[: len(self.omegas)] = [
-            np.vdot(omega, for_lines if genetic else for_envs) for omega, genetic in zip(self.omegas, self.genetic)
-        ]
+        traces[: len(self.kind)] = [np.vdot(omega, by_kind[kind]) for omega, kind in zip(self.omegas, self.kind)]
 
         def solve(rows: np.ndarray) -> np.ndarray:
             grids = np.zeros((len(rows), E, J))
@@ -103,13 +111,13 @@ class Kronecker(OnCells):
             ]
 
         def separable(across: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            rows, found = rows @ U, np.empty((len(across), len(rows)))
-            squares = rows * rows
-            for place, s in enumerate(across):
+            rows, found = rows @ U, np.empty((across.shape[1], rows.shape[1]))
+            products = rows[:, None] * rows
+            for place, s in enumerate(across.swapaxes(0, 1)):
                 ws = np.tensordot(s, w, 1)
-                reach = rows @ (Z * ws[self.env]).T
-                found[place] = squares @ (s @ ws) - by_row(reach @ M, reach)
+                reach = (rows @ (Z * ws[:, self.env]).mT).sum(axis=0)
+                found[place] = (products @ (s @ ws)[..., None]).sum(axis=(0, 1, 3)) - by_row(reach @ M, reach)
             return found
 
-        logdet += J * np.log(R).sum() - np.log(precision).sum()
+        logdet += J * np.linalg.slogdet(R)[1] - np.log(precision).sum()
         return Inverse(logdet, traces, solve, separable=separable)

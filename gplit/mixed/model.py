@@ -184,7 +184,10 @@ class MixedModel(Specification, Model):
     def restore(content: dict[str, Any]) -> "MixedModel":
         """The model that `save` stored. Its variances are not estimated again."""
         setup = Setup.unpack(content["setup"])
-        tables: dict[str, Any] = {NEEDS[letter]: matrix for letter, matrix in setup.matrices.items()}
+        tables: dict[str, Any] = {
+            NEEDS[letter]: matrix if isinstance(matrix, pd.DataFrame) else matrix.table()
+            for letter, matrix in setup.matrices.items()
+        }
         model = MixedModel(str(setup.formula), env_covariates=setup.env_covariates, **tables, **content["options"])
         return model._solved(setup, content["variances"], content["notes"])
 

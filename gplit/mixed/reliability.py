@@ -8,6 +8,7 @@ __all__ = ['Part', 'GeneticValues', 'genetic_values']
 # %% ../../nbs/03_mixed/28_reliability.ipynb #ae4f64f5
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -29,6 +30,9 @@ class GeneticValues:
     value: np.ndarray
     prior: np.ndarray
     explained: np.ndarray
+
+    def __getitem__(self, part: Any) -> "GeneticValues":
+        return GeneticValues(self.value[part], self.prior[part], self.explained[part])
 
     @property
     def se(self) -> np.ndarray:
@@ -92,19 +96,21 @@ def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_t
     return explained
 
 
-def _on_one_kernel(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
-    """The same where all terms share a kernel: c is then its row, times a number for each environment."""
-    point, cells, (_, _, targets) = solution.optimum.point, solution.problem.cells, parts[0]
+def _by_kernel(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
+    """The same for a route that takes c as each kernel's row, times a number for each environment."""
+    point, cells = solution.optimum.point, solution.problem.cells
     assert point.inverse.separable is not None
     n_envs, W = cells.shape[0], point.W[:, : len(cells)]
-    across = np.zeros((1 + n_envs, len(cells.envs)))
+    kernels = {term.lines: targets for term, _, targets in parts}
+    across = np.zeros((len(kernels), 1 + n_envs, len(cells.envs)))
     for term, variance, _ in parts:
-        across += variance * np.vstack([np.full(n_envs, term.main), term.omega(n_envs)])[:, cells.envs]
+        omega = np.vstack([np.full(n_envs, term.main), term.omega(n_envs)])
+        across[list(kernels).index(term.lines)] += variance * omega[:, cells.envs]
     explained = np.empty((1 + n_envs, n_targets))
     for chunk in marker_blocks(max(2**12, len(W) * n_envs), n_targets, 2**21):
-        rows = targets.rows(chunk, cells.lines)
-        by_env = np.array([rows[:, cells.line_position[span]] @ W[:, span].T for span in cells.spans])
-        fixed = np.tensordot(across, by_env, 1)
+        rows = np.array([targets.rows(chunk, cells.lines) for targets in kernels.values()])
+        by_env = np.array([rows[:, :, cells.line_position[span]] @ W[:, span].T for span in cells.spans])
+        fixed = np.tensordot(across, by_env, ((2, 0), (0, 1)))
         explained[:, chunk] = point.inverse.separable(across, rows) - np.vecdot(fixed, fixed)
     return explained
 
@@ -119,7 +125,7 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
     if not parts:
         return explained
     if point.inverse.separable is not None:
-        return _on_one_kernel(solution, parts, n_targets)
+        return _by_kernel(solution, parts, n_targets)
     if point.inverse.squares is not None:
         return _among_lines(solution, mains, locals_, n_targets)
     term, variance, first = parts[0]

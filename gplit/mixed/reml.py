@@ -28,7 +28,7 @@ class Inverse:
     within: Callable[[slice], np.ndarray] | None = None  # one environment's block, if coordinates are cells
     # c′V⁻¹c for c = a at every cell of a line, and then with b added in each environment, from rows a and b over lines
     squares: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
-    # c′V⁻¹c for c = s ⊗ a, from rows s over environments and rows a over lines
+    # c′V⁻¹c for c = Σ s ⊗ a, from a stack of rows s over environments and one of rows a over lines
     separable: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     diagonal: Callable[[], np.ndarray] | None = None  # of V⁻¹, in the route's coordinates
 

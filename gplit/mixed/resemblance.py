@@ -16,6 +16,7 @@ import pandas as pd
 
 from ..data.genotypes import Genotypes, marker_blocks
 from ..data.kinship import gram, relationship
+from ..data.pedigree import Pedigree
 from ..data.relationships import Dominance
 from ..data.scaling import ScaledMarkers
 from .terms import Calls, Columns, Factored, Features, Kernel, Matrix, Unrelated
@@ -137,12 +138,12 @@ class Dominant(Resemblance):
     """D, on the scale of a `population` that holds these lines."""
 
     def __init__(self, geno: Genotypes, population: Genotypes | None = None) -> None:
-        self.calls, self.coding = geno.calls, Dominance.learn(population or geno)
-        self.kernel = Matrix(gram(self.coding.blocks(geno.calls), geno.shape[0]))
+        self.geno, self.coding = geno, Dominance.learn(population or geno)
+        self.kernel = Matrix(gram(self.coding.blocks(geno), geno.shape[0]))
 
     def to(self, new: Genotypes, unused: np.ndarray) -> Targets:
-        pairs = zip(self.coding.blocks(new.calls), self.coding.blocks(self.calls))
-        between, diagonal = _products(pairs, (new.shape[0], len(self.calls)))
+        pairs = zip(self.coding.blocks(new), self.coding.blocks(self.geno))
+        between, diagonal = _products(pairs, (new.shape[0], self.geno.shape[0]))
         return Targets.of(between, diagonal + unused.mean())
 
 
@@ -166,19 +167,21 @@ class Gaussian(Resemblance):
 
 # %% ../../nbs/03_mixed/23_resemblance.ipynb #47493c89
 class Named(Resemblance):
-    """A labelled matrix, or with none the identity. A line that it does not name is unrelated to all others."""
+    """A labelled matrix, a pedigree or the identity. A line that it does not name is unrelated to all others."""
 
-    def __init__(self, lines: pd.Index, matrix: pd.DataFrame | None = None) -> None:
+    def __init__(self, lines: pd.Index, matrix: pd.DataFrame | Pedigree | None = None) -> None:
         self.lines, self.matrix = lines, matrix
         self.kernel = Unrelated(len(lines)) if matrix is None else Matrix(self._between(lines)[0])
 
     def _between(self, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-        if self.matrix is None:
-            K, diagonal = np.zeros((len(names), len(self.lines))), np.ones(len(names))
-        else:
-            K = self.matrix.reindex(index=names, columns=self.lines, fill_value=0.0).to_numpy(copy=True)
-            own = pd.Series(np.diag(self.matrix), self.matrix.index)
-            diagonal = own.reindex(names, fill_value=own.mean()).to_numpy()
+        K, diagonal = np.zeros((len(names), len(self.lines))), np.ones(len(names))
+        if (given := self.matrix) is not None:
+            for part in marker_blocks(1, len(names), max(2000, len(self.lines))):
+                A = given.among(self.lines.union(names[part])) if isinstance(given, Pedigree) else given
+                K[part] = A.reindex(index=names[part], columns=self.lines, fill_value=0.0)
+                diagonal[part] = pd.Series(np.diag(A), A.index).reindex(names[part])
+            if (absent := np.isnan(diagonal)).any():
+                diagonal[absent] = given.mean_diagonal if isinstance(given, Pedigree) else np.diag(given).mean()
         place = self.lines.get_indexer(names)
         K[place >= 0, place[place >= 0]] = diagonal[place >= 0]
         return K, diagonal

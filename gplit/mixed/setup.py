@@ -16,6 +16,7 @@ import pandas as pd
 from ..data.environments import covariate_table, environment_kernel
 from ..data.errors import InputError, some
 from ..data.genotypes import Genotypes
+from ..data.pedigree import Pedigree
 from ..data.scaling import ScaledMarkers, Scaling
 from .archive import pack_frame, pack_genotypes, pack_symmetric, unpack_genotypes, unpack_symmetric
 from .cells import Cells
@@ -43,7 +44,7 @@ class Setup:
     line, env, y, weights : ndarray of shape (n_records,)
     fixed : DataFrame of shape (n_records, n_fixed)
     matrices : dict
-        The labelled matrices for `A` and `K`.
+        The labelled matrices for `A` and `K`, or for `A` a pedigree.
     env_covariates : DataFrame or None
         A row for each tested environment, and then for each that is only to be predicted.
     population : Genotypes or None
@@ -60,7 +61,7 @@ class Setup:
     y: np.ndarray
     weights: np.ndarray
     fixed: pd.DataFrame
-    matrices: dict[str, pd.DataFrame] = field(default_factory=dict)
+    matrices: dict[str, pd.DataFrame | Pedigree] = field(default_factory=dict)
     env_covariates: pd.DataFrame | None = None
     residual_by_env: bool = False
     bandwidth: float = 1.0
@@ -140,7 +141,12 @@ class Setup:
             "kinship": pack_symmetric(G.K) if isinstance(G, Matrix) and p >= 4 * n else None,
             "columns": [G.K.ravel(), G.own] if isinstance(G, Columns) and p >= 8 * len(G.tested) else None,
             "fixed": {"data": self.fixed.to_numpy(float), "columns": list(self.fixed)},
-            "matrices": {letter: pack_frame(matrix) for letter, matrix in self.matrices.items()},
+            "matrices": {
+                letter: {"parents": matrix.table().to_dict("list")}
+                if isinstance(matrix, Pedigree)
+                else pack_frame(matrix)
+                for letter, matrix in self.matrices.items()
+            },
             "env_covariates": None if self.env_covariates is None else pack_frame(self.env_covariates),
         }
 
@@ -162,7 +168,12 @@ class Setup:
             genotypes=genotypes,
             additive=additive,
             fixed=pd.DataFrame(**packed["fixed"]),
-            matrices={letter: pd.DataFrame(**matrix) for letter, matrix in packed["matrices"].items()},
+            matrices={
+                letter: Pedigree(pd.DataFrame(matrix["parents"]))
+                if "parents" in matrix
+                else pd.DataFrame(**matrix, copy=False)
+                for letter, matrix in packed["matrices"].items()
+            },
             env_covariates=covariates and pd.DataFrame(**covariates),
             **{name: packed[name] for name in _PLAIN},
         )

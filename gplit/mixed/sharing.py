@@ -58,16 +58,19 @@ def groups(problem: Problem) -> list[Group]:
     """The environments, grouped where their blocks are equal or nearly so."""
     noises = np.full((len(problem.cells.envs), len(problem.cells.lines)), np.inf)
     noises[problem.cells.env_position, problem.cells.line_position] = 1 / problem.cells.weight
-    members: dict[int, list[int]] = {}
+    members: dict[int | bytes, list[int]] = {}
     for env in np.argsort(-problem.cells.per_env, kind="stable").tolist():
-        firsts, size = [] if problem.residual_by_env else list(members), problem.cells.per_env[env]
+        size = problem.cells.per_env[env]
+        if problem.residual_by_env or size < _LEAST_LINES or problem.cells.far_apart:  # only equals may share
+            members.setdefault(env if problem.residual_by_env else noises[env].tobytes(), []).append(env)
+            continue
+        firsts = [envs[0] for envs in members.values()]
         lines = problem.cells.line_position[problem.cells.spans[env]]
         theirs = noises[np.array(firsts, int)[:, None], lines]
         differing = (
             (theirs != noises[env, lines]).sum(axis=1) + problem.cells.per_env[firsts] - np.isfinite(theirs).sum(axis=1)
         )
-        allowed = size // 8 if size >= _LEAST_LINES and not problem.cells.far_apart else 0
-        members.setdefault(firsts[differing.argmin()] if (differing <= allowed).any() else env, []).append(env)
+        members.setdefault(firsts[differing.argmin()] if (differing <= size // 8).any() else env, []).append(env)
     found = []
     for envs in members.values():
         lines, spans = np.flatnonzero(np.isfinite(noises[envs]).any(axis=0)), [problem.cells.spans[env] for env in envs]

@@ -17,6 +17,7 @@ from ..data.memory import memory_budget, require_memory
 from .blocks import Blocks
 from .cells import Cells
 from .dense import Dense
+from .equations import Equations
 from .grid import Grid
 from .kronecker import Kronecker
 from .problem import Problem, WithReplicates
@@ -29,13 +30,9 @@ from .terms import Term
 # %% ../../nbs/03_mixed/19_solver.ipynb #94975e6a
 def route_costs(problem: Problem, reused: bool) -> dict[Any, tuple[float, float]]:
     """The operations and bytes of each route that applies. `reused` says that many fits will share the kernels."""
-    kinds: list[Any] = [
-        Spectral,
-        Blocks,
-        Kronecker,
-        Dense,
-        *([Grid] if reused else []),
-    ]  # the grid's eigenvectors pay only over many fits
+    kinds: list[Any] = [Spectral, Blocks, Kronecker, Equations, Dense]
+    if reused:  # the grid's eigenvectors pay only over many fits
+        kinds.append(Grid)
     return {kind: cost for kind in kinds if (cost := kind.cost(problem))}
 
 

@@ -13,7 +13,8 @@ import pandas as pd
 
 from ..data.environments import usable_covariates
 from ..data.errors import InputError, count, some, tell
-from ..data.relationships import is_square, labelled_matrix, pedigree_relationship
+from ..data.pedigree import Pedigree
+from ..data.relationships import is_square, labelled_matrix
 from ..data.trial import Trial, require_trial
 from .formula import NEEDS, Formula, fixed_effects, record_weights
 from .resemblance import Additive
@@ -56,17 +57,19 @@ class Specification:
         if self.model is not None:
             return Formula.parse(self.model)
         line = "G" if self.relationship is None else "K"
-        terms = [line, *["A"] * (self.pedigree is not None), *["E", f"{line}xE"] * (n_envs > 1)]
-        return Formula.parse("+".join(terms + ["W", f"{line}xW"] * (self.env_covariates is not None)))
+        across = ["E"] * (n_envs > 1) + ["W"] * (self.env_covariates is not None)
+        levels = [] if "env" in listed(self.factors) else across  # fixed environments leave these nothing
+        terms = [line, *["A"] * (self.pedigree is not None), *levels, *(f"{line}x{each}" for each in across)]
+        return Formula.parse("+".join(terms))
 
-    def _matrices(self, trial: Trial, notes: list[str]) -> dict[str, pd.DataFrame]:
+    def _matrices(self, trial: Trial, notes: list[str]) -> dict[str, pd.DataFrame | Pedigree]:
         matrices = {}
         for letter in "AK":
             if (table := getattr(self, NEEDS[letter])) is None:
                 continue
             source = getattr(table, "attrs", {}).get("source", f"the {NEEDS[letter]}")
             parents = letter == "A" and not is_square(table)
-            matrix = pedigree_relationship(table) if parents else labelled_matrix(table)
+            matrix = Pedigree(table) if parents else labelled_matrix(table)
             absent, recorded = trial.lines.difference(matrix.index), pd.Index(trial.records["line"].unique())
             if (lost := recorded.intersection(absent)).size > (len(recorded) / 2 if parents else 0):
                 raise InputError(

@@ -63,7 +63,8 @@ class Spectral:
             return None
         J, kernel = len(problem.cells.lines), genetic[0].lines
         columns = len(problem.cells.envs) + len(problem.cells.data)
-        work, memory = 4 * len(problem.cells) * columns**2, 32 * len(problem.cells) * columns
+        work = 4 * len(problem.cells) * len(problem.cells.envs) ** 2  # fixed effects cost any other route more
+        memory = 32 * len(problem.cells) * columns
         operations, space = rotation_cost(kernel, J)
         return work + operations, memory + space
 

@@ -34,13 +34,14 @@ def spectrum(
     """U and d, largest first, for the lines `rows` or for all. `G` is the kinship of all lines, if it is at hand."""
     rows = np.arange(X.shape[0]) if rows is None else rows
     n, p = len(rows), X.shape[1]
-    job, remedy = f"Decomposing {count(n, 'line')} × {count(p, 'marker')}", "'ld' and 'uniform' need less."
+    job = f"Decomposing {count(n, 'line')} × {count(p, 'marker')}"
+    remedy = "Use fewer lines. Among reducers, 'ld' and 'uniform' need less."
     require_room(lambda n: (9 * n + 32 * min(n, p)) * min(n, p), n, "line", job, remedy)
     if p < n:
         Z = X.rows(rows).columns()
         Z -= Z.mean(axis=0)
-        V, d = _eigen(Z.T @ Z / p)
-        V /= np.sqrt(p * d)
+        V, d = _eigen(Z.T @ Z / (varying := max(1, X.varies.sum())))
+        V /= np.sqrt(varying * d)
         for part in marker_blocks(1, n, 1024):  # U takes the place of Z
             Z[part, : len(d)] = Z[part] @ V
         return Z[:, : len(d)], d

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..data.errors import InputError, count, tell, whole
 from .base import Regressor, Training
 from .convergence import FEWEST_DRAWS, STUCK_AFTER, STUCK_RHAT, Chains
-from .gibbs import Draws, Run
+from .gibbs import Draws, GibbsRun
 from .predictors import Predictor
 from .priors import Common, Laplace, Prior, Student
 from .sweep import Packed, pack
@@ -90,7 +90,7 @@ class Sampler(Regressor):
         """Run until the chains agree or prove stuck, and keep their record in `chains_`."""
         longest, label = max(lengths), type(self).__name__ if self.progress else None
         rewarms, apart = self.burn_in is None and isinstance(priors[0], Common), False
-        run = Run(markers, y, priors, longest, {*lengths.values(), 2 * lengths[longest]}, label)
+        run = GibbsRun(markers, y, priors, longest, {*lengths.values(), 2 * lengths[longest]}, label)
         for length, usual in lengths.items():
             burn_in = 2 * usual if rewarms and apart else usual
             draws = run.until(length, burn_in)

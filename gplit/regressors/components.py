@@ -8,22 +8,14 @@ __all__ = ['components']
 # %% ../../nbs/05_regressors/05_components.ipynb #58d984b5
 import numpy as np
 
-from ..data.errors import count
-from ..data.room import require_room
+from ..reducers.spectrum import spectrum
 from .predictors import Pairs
-from .tuning import Centred, leaders
 
 # %% ../../nbs/05_regressors/05_components.ipynb #e939de35
 def components(pool: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues, the largest first, and unit eigenvectors of the pool's centred kinship. They are computed once."""
     if "U" not in pool.known:
         n, p = pool.left.shape
-        job = f"The principal components of {count(n, 'line')}"
-        require_room(lambda n: 48 * n * min(n, p), n, "line", job, "Use fewer lines.")
-        X = Centred(pool.left, np.arange(n)).columns(np.arange(p)) if p < n else None
-        values, U = np.linalg.eigh(pool.centred if X is None else X.T @ X / pool.p)
-        order = leaders(np.where(values > 1e-9 * values.max(), values, 0), n)
-        values, U = values[order], U[:, order]
-        U = U if X is None else ((U / np.sqrt(values * pool.p)).T @ X.T).T
+        U, values = spectrum(pool.left, pool.G if p >= n else None)
         pool.known.update(eigenvalues=values, U=np.asfortranarray(U))
     return pool.known["eigenvalues"], pool.known["U"]

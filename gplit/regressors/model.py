@@ -21,6 +21,7 @@ from ..data.scaling import ScaledMarkers
 from ..data.threads import one_thread
 from ..data.trial import Trial
 from ..mixed.archive import pack_genotypes, unpack_genotypes, write_archive
+from ..mixed.effects import effects_table
 from ..mixed.evaluation import Evaluation, Model
 from ..mixed.reliability import GeneticValues
 from .catalogue import named
@@ -31,6 +32,10 @@ class MethodEvaluation(Evaluation):
     """A method's predictions for a set of lines. The column `reliability` is empty."""
 
     drawn_by = "gplit.figures.method"
+
+    def _columns(self, places: slice) -> dict[str, np.ndarray]:
+        columns = super()._columns(places)
+        return {name: columns[name] for name in ["prediction", "reliability", "genetic"]}
 
     def summary(self) -> str:
         ranking, lines = self.ranking, count(len(self.ranking), "line")
@@ -72,11 +77,7 @@ class Fitted:
         values = np.tile(genetic, (len(self.levels), 1))
         unknown = GeneticValues(values, *np.full((2, *values.shape), np.nan))
         records = pd.Series(self.records, self.genotypes.lines).reindex(geno.lines, fill_value=0)
-        found = MethodEvaluation.of(self.trait, unknown, pd.Series(self.levels, ["", *self.envs]), records)
-        ranking, predictions = (
-            table.drop(columns=["se", "low", "high"]) for table in (found.ranking, found.predictions)
-        )
-        return replace(found, ranking=ranking, predictions=predictions)
+        return MethodEvaluation(self.trait, unknown, pd.Series(self.levels, ["", *self.envs]), records)
 
     @cached_property
     def own(self) -> Evaluation:
@@ -189,11 +190,7 @@ class MethodModel(Model):
         fitted = self.fitted
         if fitted.predictor.weights:
             raise InputError(f"{fitted.name} predicts through kernels, so it has no marker effects.")
-        table = fitted.genotypes.map[["chrom", "pos", "counted", "other"]].reset_index()
-        table = table.set_axis(["marker", "chrom", "pos", "counted_allele", "other_allele"], axis=1)
-        table = table.assign(
-            mean_dosage=fitted.X.scaling.mean, effect=fitted.predictor.effects * fitted.X.scaling.slope
-        )
+        table = effects_table(fitted.genotypes, fitted.X.scaling, fitted.predictor.effects)
         return table.assign(inclusion=self.regressor_.inclusion_) if hasattr(self.regressor_, "inclusion_") else table
 
     def save(self, path: str | os.PathLike) -> None:

@@ -19,7 +19,8 @@ import pandas as pd
 from ..data.environments import covariate_table
 from ..data.genotypes import MISSING, Genotypes, is_missing, marker_blocks
 from ..data.numbers import to_numbers
-from ..data.relationships import is_square, pedigree_relationship
+from ..data.pedigree import Pedigree
+from ..data.relationships import is_square
 from ..data.text import as_text
 from ..data.trial import Trial
 from ..mixed.formula import fixed_effects, record_weights
@@ -133,7 +134,10 @@ def _side_table(option: str, table: pd.DataFrame) -> str:
         with warnings.catch_warnings(action="ignore"):  # the model itself gives these notes
             table = covariate_table(table)
     elif option == "pedigree" and not is_square(table):
-        table = pedigree_relationship(table)
+        pedigree = Pedigree(table)
+        if len(pedigree.index) > 5000:  # its whole matrix is never needed, and may not fit
+            return digest(sorted([line, *sorted(pair)] for line, *pair in pedigree.table().to_numpy().tolist()))
+        table = pedigree.among(pedigree.index)
     elif table.shape[1] == len(table) + 1:
         table = to_numbers(table.set_index(table.columns[0]))
     table = table.rename(index=as_text, columns=as_text).sort_index().sort_index(axis=1)
@@ -155,4 +159,7 @@ def model_fingerprint(model: str | Specification, trial: Trial) -> str | None:
                 options[field.name] = _described(value)
     except _Unknown:
         return None
-    return digest(str(model.formula(len(trial.envs))), options, columns)
+    formula, geno = model.formula(len(trial.envs)), trial.genotypes
+    if formula.uses("D") and geno.parentage:
+        options["parents"] = digest(geno.parentage.calls[:, geno.markers.argsort()], geno.parentage.pairs)
+    return digest(str(formula), options, columns)

@@ -57,8 +57,7 @@ class PredictionsWidget(TraitAnalysis):
         table, charts = shortlist(result, **options), []
         words = f"{len(table):,} of {count(len(result.ranking), 'line')} pass the filters."
         if len(table):
-            tables = {name: rows[rows["line"].isin(table["line"])] for name, rows in result.tables().items()}
-            charts = [replace(result, **tables).plot("ranking", top=self["top"], env=env)]
+            charts = [result.among(table["line"]).plot("ranking", top=self["top"], env=env)]
             best = table.iloc[0]
             words += f" The highest{f' in {env}' if env else ''} is {best['line']}, with a predicted {result.trait} of "
             words += f"{best['prediction']:,.4g} and a reliability of {best['reliability']:.2f}."
