@@ -194,6 +194,12 @@ def test_a_thin_panel_on_many_lines_equals_the_dense_formulas(formula, envs):
     model = gp.MixedModel(formula).fit(gp.Trial(geno, pheno.sample(frac=0.7, random_state=0)))
     assert isinstance(model.solution_.route.route, Equations) and model.variances_.drop("E", errors="ignore").all()
     assert_dense_optimum(model)
+    some = geno.take(slice(0, None, 9))
+    renamed = gp.Genotypes(some.calls, ["new", *some.lines[1:]], some.markers, map=some.map)
+    again, own = (table.set_index(["line", "env"]) for table in (model.predict(renamed), model.predict()))
+    known = again.drop("new", level="line")
+    pd.testing.assert_frame_equal(known, own.loc[known.index], atol=1e-8)
+    assert (again.loc["new", "se"] >= own.loc[some.lines[0], "se"] - 1e-9).all()
 
 
 def test_marker_space_holds_no_floating_point_copy_of_the_calls():

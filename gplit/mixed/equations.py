@@ -76,8 +76,11 @@ class Equations(OnCells):
             half = blas.dtrmm(1.0, whiten, rows.T, lower=True).T
             return by_row(half, half)
 
+        def by_line() -> np.ndarray:
+            return self.totals * left / residual - left**2 * lost(sums)
+
         traces = np.bincount(self.owner, N.diagonal() / residual - lost(N), len(variances))
-        traces[self.own] = [self.totals @ left / residual - left**2 @ lost(sums) for _ in self.own]
+        traces[self.own] = [by_line().sum() for _ in self.own]
         traces[-1] = (len(cells) - variances @ traces) / residual
 
         def absorbed(rows: np.ndarray) -> np.ndarray:
@@ -87,16 +90,5 @@ class Equations(OnCells):
             rows = absorbed(rows * self.root)
             return (rows / residual - absorbed(rows @ Phi @ whiten.T @ whiten @ Phi.T)) * self.root
 
-        def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-            plain, shared = a * a @ (self.totals * left), a * left @ sums
-            found = np.tile(plain / residual - lost(shared), (1 + len(cells.envs), 1))
-            for place, span in enumerate(cells.spans if b.any() else [], 1):
-                lines, w = cells.line_position[span], cells.weight[span]
-                here = b[:, lines]
-                more = (a[:, lines] * here) @ (2 * w * left[lines]) + here * here @ (w - shrink[lines] * w * w)
-                reach = self.root[span, None] * Phi[span] - (w * shrink[lines])[:, None] * sums[lines]
-                found[place] = (plain + more) / residual - lost(shared + here @ reach)
-            return found
-
         logdet += len(cells) * np.log(residual) - np.log(cells.weight).sum() - np.log(left).sum()
-        return Inverse(logdet, traces, solve, squares=squares)
+        return Inverse(logdet, traces, solve, by_line=by_line)

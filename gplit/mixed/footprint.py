@@ -46,11 +46,13 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
     problem = Problem(fitted_terms(terms(kernels), cells), cells, by_env)
     costs = route_costs(problem, reused=False)
     route = min(costs, key=lambda route: costs[route][1])
-    if route in (Blocks, Kronecker, Equations):
+    if route in (Blocks, Kronecker):
         width = len(problem.cells.lines)
     else:
         width = 0 if route is Spectral and isinstance(kernels.get("G"), Factored) and len(kernels) == 1 else len(cells)
     fitting, reliabilities = costs[route][1], width and 40 * min(n, rows_at_once(width)) * width
+    if route is Equations:
+        reliabilities = 8 * p * (len(cells) + n) + 40 * min(p, rows_at_once(width)) * width
     return 8 * held + fitting + reliabilities + 150 * n * cells.shape[0]
 
 

@@ -8,10 +8,11 @@ __all__ = ['Part', 'GeneticValues', 'genetic_values']
 # %% ../../nbs/03_mixed/28_reliability.ipynb #ae4f64f5
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import blas, lapack
+from scipy.sparse import csr_array
 
 from ..data.genotypes import marker_blocks
 from .algebra import by_row
@@ -96,6 +97,41 @@ def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_t
     return explained
 
 
+def _by_marker(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
+    """For G in marker space, with GxE or L. Then c = Rf + σ²z, for a target's features f and its own indicator z."""
+    point, cells = solution.optimum.point, solution.problem.cells
+    assert point.inverse.by_line is not None
+    explained = np.zeros((1 + cells.shape[0], n_targets))
+    Z = csr_array((np.ones(len(cells)), (np.arange(len(cells)), cells.line)), (len(cells), cells.shape[1]))
+    own = [(variance, targets) for term, variance, targets in parts if isinstance(term.lines, Unrelated)]
+    for variance, targets in own:
+        fixed, squares = point.W[:, : len(cells)] @ Z, np.zeros((1, cells.shape[1]))
+        squares[0, cells.lines] = point.inverse.by_line()
+        explained += variance**2 * targets.times(squares - by_row(fixed.T, fixed.T))
+    marked = [part for part in parts if isinstance(part[0].lines, Factored)]
+    if not marked:
+        return explained
+    kernel, features = cast(Factored, marked[0][0].lines), cast(Factored, marked[0][2].features)
+    main, local = (sum(variance for term, variance, _ in marked if getattr(term, kind)) for kind in ["main", "local"])
+    F = kernel.rows(cells.line).T
+
+    def added(scale: np.ndarray) -> np.ndarray:
+        """What G adds to c′Pc, if its covariance with each cell has this scale."""
+        A, cross = np.empty((len(F), len(F))), np.zeros((len(F), n_targets * len(own)))
+        for chunk in _chunks(*F.shape):
+            projected = point.project(solution.route.from_cells(F[chunk] * scale))[:, : len(cells)]
+            A[chunk] = projected * scale @ F.T
+            for variance, targets in own:
+                cross[chunk] = 2 * variance * targets.times(projected @ Z)
+        rows = ((features.rows(chunk), cross[:, chunk].T) for chunk in marker_blocks(1, n_targets, 1024))
+        return np.concatenate([by_row(f @ A + (shared if own else 0), f) for f, shared in rows])
+
+    gains = np.tile(added(np.full(len(cells), main)), (len(explained), 1))
+    for env in cells.envs if local else []:
+        gains[1 + env] = added(main + local * (cells.env == env))
+    return explained + gains
+
+
 def _by_kernel(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
     """The same for a route that takes c as each kernel's row, times a number for each environment."""
     point, cells = solution.optimum.point, solution.problem.cells
@@ -126,6 +162,8 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
         return explained
     if point.inverse.separable is not None:
         return _by_kernel(solution, parts, n_targets)
+    if point.inverse.by_line is not None:
+        return _by_marker(solution, parts, n_targets)
     if point.inverse.squares is not None:
         return _among_lines(solution, mains, locals_, n_targets)
     term, variance, first = parts[0]

@@ -22,7 +22,7 @@ from .archive import pack_frame, pack_genotypes, pack_symmetric, unpack_genotype
 from .cells import Cells
 from .footprint import require_fit
 from .formula import LINE_EFFECTS, Formula
-from .resemblance import Additive, Dominant, Gaussian, Named, Resemblance
+from .resemblance import Additive, Dominant, Gaussian, Identity, Named, Resemblance
 from .terms import Columns, Kernel, Matrix, Term
 
 # %% ../../nbs/03_mixed/26_setup.ipynb #c9599c26
@@ -86,7 +86,9 @@ class Setup:
                 return Dominant(self.genotypes, self.population)
             case "Gauss":
                 return Gaussian(self.additive, self.bandwidth)
-        return Named(self.genotypes.lines, self.matrices.get(letter))
+            case "L":
+                return Identity(self.genotypes.lines)
+        return Named(self.genotypes.lines, self.matrices[letter])
 
     @cached_property
     def resemblances(self) -> dict[str, Resemblance]:
