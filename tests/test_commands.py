@@ -39,6 +39,15 @@ def test_cv(run, files):
     assert len(has("out/predictions.csv", "model scheme repeat fold line env observed prediction genetic")) == 8 * 120
 
 
+def test_a_column_that_the_model_uses_is_not_taken_for_a_trait(run, files):
+    pheno, rng = pd.read_csv("pheno.csv"), np.random.default_rng(0)
+    pheno.assign(Herd=rng.integers(4, size=120), age=rng.random(120), w=1 + rng.random(120)).to_csv(
+        "p.csv", index=False
+    )
+    printed = run("fit", files[0], "p.csv", "--factors", "env:herd", "--covariates", "age", "--weights", "w")
+    assert "Highest predicted y " in printed
+
+
 def test_study(run, files):
     printed = run("study", *files, *SMALL, "--out", "out")
     assert "still needs every marker genotyped" in printed and printed.rstrip().endswith("report.html")

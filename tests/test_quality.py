@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import gplit as gp
-from gplit.data.line_checks import structure
+from gplit.data.line_checks import duplicates, structure
 from gplit.data.tables import read_table
 
 
@@ -86,3 +86,10 @@ def test_data_that_no_analysis_could_use_are_still_reported(run, tmp_path, calls
 def test_report_does_not_grow_with_the_markers():
     small, large = (len(gp.qc(patchy(0, 70, p)).report()) for p in (500, 30_000))
     assert large < 1.1 * small
+
+
+def test_twins_are_found_however_far_apart_in_a_long_file():
+    calls = np.random.default_rng(0).integers(3, size=(2300, 80), dtype=np.int8)
+    calls[[2299, 1024, 7, 2100]] = calls[[0, 1023, 5, 1500]]
+    found = duplicates(gp.Genotypes(calls, [f"{k:04}" for k in range(2300)], [f"m{k}" for k in range(80)]))
+    assert set(found["line"] + " " + found["twin"]) == {"0000 2299", "1023 1024", "0005 0007", "1500 2100"}

@@ -80,10 +80,17 @@ def load_genotypes(geno: Path, reading: dict[str, Any], expect: Collection[str] 
 
 def load_phenotypes(pheno: Path, reading: dict[str, Any]) -> "pd.DataFrame":
     """The records in a file, with the columns `line` and, if it has environments, `env`."""
+    from gplit.data.matching import trait_columns
     from gplit.data.phenotypes import read_phenotypes
+    from gplit.data.text import plain
 
     options = {name: reading.get(name) for name in ["env_columns", "trait", "missing", "decimal", "sheet", "parents"]}
-    return read_phenotypes(pheno, reading.get("line"), reading.get("env"), **options)
+    records = read_phenotypes(pheno, reading.get("line"), reading.get("env"), **options)
+    named = [*(reading.get("covariates") or []), *(reading.get("factors") or []), reading.get("weights") or ""]
+    parts, traits = {plain(part) for name in named for part in [name, *name.split(":")]}, trait_columns(records)
+    if (used := [name for name in traits if plain(name) in parts]) != traits:  # the trait is among the others
+        records.attrs["covariates"] = [*records.attrs.get("covariates", []), *used]
+    return records
 
 
 def load_trial(geno: Path, pheno: Path, reading: dict[str, Any]) -> "Trial":

@@ -7,6 +7,7 @@ __all__ = ['SAME_LINE', 'FEWEST_TO_COMPARE', 'MOST_TO_COMPARE', 'heterozygosity'
            'structure']
 
 # %% ../../nbs/01_data/55_line_checks.ipynb #1c5060c9
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,12 +45,17 @@ def _nearest(geno: Genotypes) -> tuple[np.ndarray, np.ndarray]:
     called = (~is_missing(geno.calls)).astype(np.float32)
     M = np.where(called, geno.calls, 0).astype(np.float32)
     left, right = np.hstack([M * M, called, -2 * M]), np.hstack([called, M * M, M])
-    neighbour, distance = np.empty(len(M), int), np.empty(len(M))
-    for rows in marker_blocks(len(M), len(M), 2**22):
-        both = called[rows] @ called.T
-        squares = np.where(both >= FEWEST_TO_COMPARE, left[rows] @ right.T / both.clip(1), np.inf)
-        np.fill_diagonal(squares[:, rows], np.inf)
-        neighbour[rows], distance[rows] = squares.argmin(axis=1), squares.min(axis=1)
+    neighbour, distance = np.zeros(len(M), int), np.full(len(M), np.inf)
+    bands = list(marker_blocks(1, len(M), 1024))
+    for rows, columns in itertools.combinations_with_replacement(bands, 2):
+        both = called[rows] @ called[columns].T
+        squares = np.where(both >= FEWEST_TO_COMPARE, left[rows] @ right[columns].T / both.clip(1), np.inf)
+        if rows == columns:
+            np.fill_diagonal(squares, np.inf)
+        for own, others, axis in (rows, columns, 1), (columns, rows, 0):
+            nearer = np.flatnonzero((least := squares.min(axis=axis)) < distance[own])
+            distance[own][nearer] = least[nearer]
+            neighbour[own][nearer] = others.start + squares.take(nearer, axis=1 - axis).argmin(axis=axis)
     return neighbour, distance / geno.ploidy**2
 
 

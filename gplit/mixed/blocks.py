@@ -34,7 +34,7 @@ def _among_lines(H: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
 
 
 def _part(C: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    return C if len(lines) == len(C) else C[np.ix_(lines, lines)]
+    return C if len(lines) == len(C) else C.take(lines, axis=0).take(lines, axis=1)
 
 # %% ../../nbs/03_mixed/12_blocks.ipynb #07d88aa5
 class Blocks(OnCells):
@@ -116,7 +116,8 @@ class Blocks(OnCells):
             found = np.tile(by_row(Sa, a), (1 + len(problem.cells.envs), 1))
             for block in blocks:
                 lines = block.group.lines
-                found[1:][block.group.envs] += block.squares(b[:, lines], left[:, lines], _part(C, lines))
+                here = b.take(lines, axis=1), left.take(lines, axis=1)  # by rows, as an index would not leave them
+                found[1:][block.group.envs] += block.squares(*here, _part(C, lines))
             return found
 
         return Inverse(logdet + sum(block.logdet for block in blocks), traces, solve, within, squares)

@@ -149,7 +149,9 @@ class Block:
     def squares(self, b: np.ndarray, other: np.ndarray, C: np.ndarray) -> np.ndarray:
         """2·b′Q·other + b′(Q − QCQ)b, for each environment and each row of the two."""
         solved = b @ self.Bi
-        left = b + 2 * other - solved @ C
+        left = other * 2
+        left += b
+        left -= solved @ C
         found = np.tile(by_row(solved, left), (len(self.group.envs), 1))
         for copy, (A, MA) in self.corrections.items():
             u, AC = b @ MA.T, A @ C
