@@ -1449,6 +1449,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'gplit.mixed.setup.Setup.unpack': ('03_mixed/setup.html#setup.unpack', 'gplit/mixed/setup.py'),
                                    'gplit.mixed.setup.Setup.with_environments': ( '03_mixed/setup.html#setup.with_environments',
                                                                                   'gplit/mixed/setup.py'),
+                                   'gplit.mixed.setup._pack_matrix': ('03_mixed/setup.html#_pack_matrix', 'gplit/mixed/setup.py'),
+                                   'gplit.mixed.setup._unpack_matrix': ('03_mixed/setup.html#_unpack_matrix', 'gplit/mixed/setup.py'),
                                    'gplit.mixed.setup.columns_needed': ('03_mixed/setup.html#columns_needed', 'gplit/mixed/setup.py')},
             'gplit.mixed.sharing': { 'gplit.mixed.sharing.Block': ('03_mixed/sharing.html#block', 'gplit/mixed/sharing.py'),
                                      'gplit.mixed.sharing.Block.__init__': ( '03_mixed/sharing.html#block.__init__',

@@ -31,6 +31,14 @@ def columns_needed(formula: Formula, line: np.ndarray) -> np.ndarray | None:
     return None if formula.uses("Gauss") else np.unique(line)
 
 
+def _pack_matrix(matrix: pd.DataFrame | Pedigree) -> dict[str, Any]:
+    return {"parents": matrix.table().to_dict("list")} if isinstance(matrix, Pedigree) else pack_frame(matrix)
+
+
+def _unpack_matrix(packed: dict[str, Any]) -> pd.DataFrame | Pedigree:
+    return Pedigree(pd.DataFrame(packed["parents"])) if "parents" in packed else pd.DataFrame(**packed, copy=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     """A formula with its data.
@@ -143,12 +151,7 @@ class Setup:
             "kinship": pack_symmetric(G.K) if isinstance(G, Matrix) and p >= 4 * n else None,
             "columns": [G.K.ravel(), G.own] if isinstance(G, Columns) and p >= 8 * len(G.tested) else None,
             "fixed": {"data": self.fixed.to_numpy(float), "columns": list(self.fixed)},
-            "matrices": {
-                letter: {"parents": matrix.table().to_dict("list")}
-                if isinstance(matrix, Pedigree)
-                else pack_frame(matrix)
-                for letter, matrix in self.matrices.items()
-            },
+            "matrices": {letter: _pack_matrix(matrix) for letter, matrix in self.matrices.items()},
             "env_covariates": None if self.env_covariates is None else pack_frame(self.env_covariates),
         }
 
@@ -156,10 +159,8 @@ class Setup:
     def unpack(cls, packed: dict[str, Any]) -> "Setup":
         """The setup that `pack` stored."""
         genotypes, covariates = unpack_genotypes(packed["genotypes"]), packed["env_covariates"]
-        formula, markers = (
-            Formula.parse(packed["formula"]),
-            ScaledMarkers(genotypes.calls, Scaling(**packed["scaling"])),
-        )
+        formula = Formula.parse(packed["formula"])
+        markers = ScaledMarkers(genotypes.calls, Scaling(**packed["scaling"]))
         additive = Additive(markers, tested=columns_needed(formula, packed["line"]))
         if (kinship := packed.get("kinship")) is not None:
             additive.kernel = Matrix(unpack_symmetric(kinship, genotypes.shape[0]))
@@ -170,12 +171,7 @@ class Setup:
             genotypes=genotypes,
             additive=additive,
             fixed=pd.DataFrame(**packed["fixed"]),
-            matrices={
-                letter: Pedigree(pd.DataFrame(matrix["parents"]))
-                if "parents" in matrix
-                else pd.DataFrame(**matrix, copy=False)
-                for letter, matrix in packed["matrices"].items()
-            },
+            matrices={letter: _unpack_matrix(matrix) for letter, matrix in packed["matrices"].items()},
             env_covariates=covariates and pd.DataFrame(**covariates),
             **{name: packed[name] for name in _PLAIN},
         )
