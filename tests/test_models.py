@@ -294,3 +294,14 @@ def test_crosses_of_outbred_parents_keep_their_heterozygosity_through_cleaning_s
     model.save(tmp_path / "model.gplit")
     again = gp.load_model(tmp_path / "model.gplit").rank(crossed.take(slice(None, None, -1), slice(None, None, -1)))
     pd.testing.assert_frame_equal(again, model.rank(), atol=1e-8)
+
+
+def test_levels_and_parents_that_differ_only_in_case_are_noted():
+    simulated = gp.simulate(lines=30, markers=100, envs=1)
+    trial = gp.Trial(simulated.genotypes, simulated.phenotypes.assign(sex=["M", "F", "m"] * 10, pen=["a", "b"] * 15))
+    pedigree = pd.DataFrame({"line": trial.lines, "sire": np.repeat(["Big Al", "Bo", "BIG AL"], 10), "dam": ""})
+    notes = [
+        note for note in gp.MixedModel(factors=["sex", "pen"], pedigree=pedigree).fit(trial).notes if "differ" in note
+    ]
+    assert len(notes) == 2 and "'sex', the levels 'M', 'm' are" in notes[0]
+    assert "'Big Al'" in notes[1] and "'BIG AL'" in notes[1] and "'Bo'" not in notes[1]

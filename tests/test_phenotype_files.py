@@ -316,3 +316,11 @@ def test_genotypes_in_the_place_of_records_are_named(tmp_path):
     gp.write_genotypes(gp.simulate(lines=20, markers=50).genotypes, tmp_path / "lines.vcf.gz")
     with pytest.raises(gp.InputError, match="lines.vcf.gz holds genotypes, not field records"):
         gp.read_phenotypes(tmp_path / "lines.vcf.gz")
+
+
+def test_a_trait_typed_in_two_cases_is_one_unless_a_plot_has_both(read):
+    table = "line,trait,value\nL1,Yield,1\nL2,yield,2\nL3,YIELD,4\n"
+    assert read(table).to_dict("list") == {"line": ["L1", "L2", "L3"], "Yield": [1, 2, 4]}
+    assert read("line,trait,value\nL1,P,1\nL1,p,2\n").to_dict("list") == {"line": ["L1"], "P": [1], "p": [2]}
+    with pytest.raises(gp.InputError, match="field.csv, row 3: 'trait' is blank"):
+        read(table.replace("yield", ""))

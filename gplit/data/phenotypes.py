@@ -159,6 +159,16 @@ def stacked(table: pd.DataFrame, envs: dict[str, str], trait: str) -> pd.DataFra
     return long
 
 
+def _traits(names: pd.Series, row: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+    """Each record's trait as a number, and the traits. 'Yield' and 'yield' are one, unless some `row` has both."""
+    column, traits = pd.factorize(names)
+    folded, first = pd.factorize(traits.str.casefold())[0], ~traits.str.casefold().duplicated()
+    if first.all():
+        return column, traits
+    spelt = pd.DataFrame({"row": row, "trait": folded[column], "spelling": column}).drop_duplicates()
+    return (column, traits) if spelt.duplicated(["row", "trait"]).any() else (folded[column], traits[first])
+
+
 def _spread(table: pd.DataFrame) -> pd.DataFrame:
     """A table with the columns 'trait' and 'value' gets a column for each trait.
 
@@ -168,8 +178,12 @@ def _spread(table: pd.DataFrame) -> pd.DataFrame:
     trait, value = find_column(table, ["trait", "traitname", "variable"]), find_column(table, ["value"])
     if not (trait and value):
         return table
-    others, (column, traits) = table.drop(columns=[trait, value]), pd.factorize(table[trait])
+    if (nameless := (table[trait] == "") & (table[value] != "")).any():
+        where = f"{source_of(table)}, row {table.index[nameless][0]}"
+        raise InputError(f"{where}: {trait!r} is blank. Name the trait on every row, or remove the row.")
+    others = table.drop(columns=[trait, value])
     row = others.groupby(list(others), sort=False).ngroup().to_numpy() if others.size else np.arange(len(table))
+    column, traits = _traits(table[trait], row)
     if pd.Index(row * len(traits) + column).has_duplicates:
         row = np.arange(len(table))
     others = others.iloc[np.unique(row, return_index=True)[1]]

@@ -13,10 +13,11 @@ import pandas as pd
 
 from ..data.environments import usable_covariates
 from ..data.errors import InputError, count, some, tell
+from ..data.matching import taken_to_differ
 from ..data.pedigree import Pedigree
 from ..data.relationships import is_square, labelled_matrix
 from ..data.trial import Trial, require_trial
-from .formula import NEEDS, Formula, fixed_effects, record_weights
+from .formula import NEEDS, Formula, factor_columns, fixed_effects, record_weights
 from .resemblance import Additive
 from .setup import Setup, columns_needed
 
@@ -83,6 +84,8 @@ class Specification:
                         f"{some(absent)}."
                     )
                 )
+            if parents and (alike := taken_to_differ(matrix.index.tolist())):
+                notes.append(tell(f"{source}: {alike}"))
             matrices[letter] = matrix
         return matrices
 
@@ -96,6 +99,9 @@ class Specification:
             env_covariates, gaps = usable_covariates(self.env_covariates, tested)
             notes += gaps
         fixed = fixed_effects(trial.records, listed(self.covariates), listed(self.factors))
+        for *_, levels in (factor_columns(trial.records, factor) for factor in listed(self.factors)):
+            if levels.name != "env" and (alike := taken_to_differ(levels.unique())):
+                notes.append(tell(f"In the factor {levels.name!r}, the levels {alike}"))
         weights = record_weights(trial.records, self.weights)
         if trial.trait in fixed or (self.weights or "").casefold() == trial.trait.casefold():
             raise InputError(f"{trial.trait!r} is the trait, so it cannot also be a covariate or a weight.")
