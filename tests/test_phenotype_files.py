@@ -9,6 +9,8 @@ import pytest
 
 import gplit as gp
 from gplit.data.numbers import to_numbers
+from gplit.data.pedigree import pedigree_relationship
+from gplit.data.relationships import labelled_matrix
 from gplit.data.tables import read_names, read_table, write_table
 
 GENO = pd.DataFrame({"m1": [0, 1, 2], "m2": [2, 2, 0]}, index=["L1", "L2", "L3"])
@@ -324,3 +326,79 @@ def test_a_trait_typed_in_two_cases_is_one_unless_a_plot_has_both(read):
     assert read("line,trait,value\nL1,P,1\nL1,p,2\n").to_dict("list") == {"line": ["L1"], "P": [1], "p": [2]}
     with pytest.raises(gp.InputError, match="field.csv, row 3: 'trait' is blank"):
         read(table.replace("yield", ""))
+
+
+FAMILY = {
+    "line": ["a", "b", "c", "d"],
+    "parent1": ["", "", "a", "a"],
+    "parent2": ["", "", "b", "c"],
+    "sex": list("MFFM"),
+}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"line": "Tag", "sex": "Sex", "parent1": "Sire ID", "parent2": "Dam ID"},
+        {"sex": "sex", "parent2": "Pollen parent", "parent1": "Seed parent", "line": "Genotype"},
+        {"line": "Tier", "parent1": "Vater", "parent2": "Mutter", "sex": "Geschlecht"},
+    ],
+)
+def test_a_pedigree_s_parents_are_found_among_other_columns(columns):
+    A = pedigree_relationship(pd.DataFrame(FAMILY)[list(columns)].rename(columns=columns))
+    assert A.loc["d", ["a", "b", "c", "d"]].tolist() == [0.75, 0.25, 0.75, 1.25] and len(A) == 4
+
+
+def test_a_pedigree_whose_parents_are_in_doubt_is_refused():
+    table = pd.DataFrame(FAMILY)[["line", "sex", "parent1", "parent2"]].set_axis(
+        ["Tier", "G", "Vater", "Mutter"], axis=1
+    )
+    with pytest.raises(gp.InputError, match="which of 'Tier', 'G', 'Vater', 'Mutter' are the parents"):
+        pedigree_relationship(table)
+
+
+def test_a_matrix_may_be_named_in_its_header_alone(tmp_path):
+    (tmp_path / "K.csv").write_text("b,a\n2,0.5\n0.5,1\n")
+    assert labelled_matrix(read_table(tmp_path / "K.csv")).to_dict() == {
+        "b": {"b": 2, "a": 0.5},
+        "a": {"b": 0.5, "a": 1},
+    }
+
+
+def test_a_slip_of_the_decimal_point_or_the_unit_is_noted():
+    simulated = gp.simulate(lines=40, markers=50, envs=3)
+    pheno = simulated.phenotypes
+
+    def doubts(factor):
+        notes = gp.Trial(simulated.genotypes, pheno.assign(y=pheno["y"] * factor)).notes
+        return [note for note in notes if note.endswith("?")]
+
+    (slip,), (unit,) = doubts(np.where(pheno.index == 47, 10, 1)), doubts(np.where(pheno["env"] == "E3", 10, 1))
+    assert f"for {pheno['line'][47]!r} in 'E2'" in slip and "as widely in 'E3'" in unit
+    assert not doubts(np.where(pheno["env"] == "E3", 3, 1))
+
+
+def test_a_trait_among_the_markers_is_refused_but_a_marker_of_its_name_is_not():
+    both = GENO.rename_axis("line")
+    with pytest.raises(gp.InputError, match="'m1' is both the trait and a marker"):
+        gp.Trial(both, both, "m1")
+    assert gp.Trial(both, both.assign(m1=[1, 0, 2]), "m1").y.tolist() == [1, 0, 2]
+
+
+def test_environments_under_an_unknown_name_are_pointed_out():
+    simulated = gp.simulate(lines=20, markers=30, envs=3)
+    pheno = simulated.phenotypes.rename(columns={"env": "Farm"})
+    assert "If 'Farm' names environments" in gp.Trial(simulated.genotypes, pheno).notes[-1]
+    for env in ["Farm", "none"]:
+        assert not any("names environments" in note for note in gp.Trial(simulated.genotypes, pheno, env=env).notes)
+
+
+def test_hybrids_without_their_option_are_told_of_it():
+    pheno = pd.DataFrame({"line": ["H1", "H2"], "female": ["L1", "L2"], "male": "L3", "y": [1.0, 2.0]})
+    with pytest.raises(gp.InputError, match="--parents female,male"):
+        gp.Trial(GENO, pheno)
+
+
+def test_names_may_be_typed_on_one_row(tmp_path):
+    (tmp_path / "names.txt").write_text("L1, L2, Big Al\n")
+    assert read_names(tmp_path / "names.txt") == ["L1", "L2", "Big Al"]

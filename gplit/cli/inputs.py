@@ -87,8 +87,9 @@ def load_phenotypes(pheno: Path, reading: dict[str, Any]) -> "pd.DataFrame":
     options = {name: reading.get(name) for name in ["env_columns", "trait", "missing", "decimal", "sheet", "parents"]}
     records = read_phenotypes(pheno, reading.get("line"), reading.get("env"), **options)
     named = [*(reading.get("covariates") or []), *(reading.get("factors") or []), reading.get("weights") or ""]
-    parts, traits = {plain(part) for name in named for part in [name, *name.split(":")]}, trait_columns(records)
-    if (used := [name for name in traits if plain(name) in parts]) != traits:  # the trait is among the others
+    parts = {plain(part) for name in named for part in [name, *name.split(":")]}
+    used = [name for name in records if plain(name) in parts]
+    if set(trait_columns(records)) - set(used):  # the trait is among the others
         records.attrs["covariates"] = [*records.attrs.get("covariates", []), *used]
     return records
 

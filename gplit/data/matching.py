@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError, choose, count, some
-from .genotypes import Genotypes
+from .genotypes import Genotypes, is_missing
 from .numbers import to_numbers
 from .phenotypes import inserted, is_design, is_numeric, labelled, note, stacked, trait_by_env, warn_of_codes
 from .text import LINE_COLUMNS, as_text, find_column, plain, source_of
@@ -159,6 +159,8 @@ def no_overlap(geno: Genotypes, table: pd.DataFrame) -> str:
     names = sorted(table["line"].unique())
     if geno.markers.isin(names).any():
         remedy = "The genotypes seem to be the other way round: set --lines-in to rows or columns, or transpose them."
+    elif len(parents := [name for name in table if table[name].map(as_text).isin(geno.lines).mean() > 0.5]) == 2:
+        remedy = f"If these are hybrids of the genotyped lines, give --parents {','.join(parents)}."
     elif other := _best_column(geno, table):
         remedy = f"The column {other!r} does hold genotyped lines: choose it with --line."
     else:
@@ -177,6 +179,43 @@ def _note_strangers(used: pd.DataFrame, strangers: pd.Series, geno: Genotypes) -
             note(used, f"left out {records} {why}: {some(names)}.{_hint(near_misses(names, list(geno.lines)))}")
 
 
+def _refuse_own_marker(used: pd.DataFrame, trait: str, geno: Genotypes) -> None:
+    """In one table of markers and traits, a score of 0 to 2 passes for a marker, and would predict itself."""
+    for marker in np.flatnonzero(geno.markers == trait):
+        calls = geno.calls[geno.lines.get_indexer(used["line"]), marker]
+        if (np.isclose(calls, used[trait]) | is_missing(calls)).all():
+            raise InputError(
+                f"{trait!r} is both the trait and a marker in {geno.source}, so it would predict itself. "
+                "Keep the traits out of the file of genotypes."
+            )
+
+
+def _note_possible_environments(table: pd.DataFrame) -> None:
+    """Point out a column of a few names, not known as environments, that tells a line's records apart."""
+    if table.attrs.get("one environment") or (lines := table["line"].nunique()) == len(table):
+        return
+    for name in table.columns.drop(["line", *table.attrs.get("covariates", [])], errors="ignore"):
+        few = not (is_numeric(table[name]) or is_design(name)) and table[name].nunique() <= len(table) / 5
+        if few and table[name].notna().all() and len(table[["line", name]].drop_duplicates()) > lines:
+            note(table, f"all records count as one environment. If {name!r} names environments, say so with --env.")
+            return
+
+
+def _note_dominating(used: pd.DataFrame, trait: str) -> None:
+    """Point out a record or an environment that would decide every result, as a slip of the decimal point does."""
+    y, (env, envs) = used[trait].to_numpy(), pd.factorize(used["env"])
+    size = np.bincount(env)
+    squares = (y - (np.bincount(env, y) / size)[env]) ** 2
+    worst, total, totals = squares.argmax(), squares.sum(), np.bincount(env, squares)
+    here, freedom = totals.argmax(), len(y) - len(envs)
+    if freedom >= 20 and squares[worst] > 0.7 * total:
+        where = f" in {envs[env[worst]]!r}" if len(envs) > 1 else ""
+        record = f"{y[worst]:g}, for {used['line'][worst]!r}{where}"
+        note(used, f"one value of {trait!r} ({record}) holds most of the variation. Is it a typing error?")
+    elif (rest := freedom - size[here] + 1) >= 20 and totals[here] * rest > 50 * size[here] * (total - totals[here]):
+        note(used, f"{trait!r} varies over 7 times as widely in {envs[here]!r} as elsewhere. Is its unit the same?")
+
+
 def matched_records(
     geno: Genotypes, pheno: pd.DataFrame, trait: str | None, line: str | None, env: str | Sequence[str] | None
 ) -> tuple[pd.DataFrame, str]:
@@ -187,6 +226,7 @@ def matched_records(
         raise InputError(no_overlap(geno, table))
     table[trait] = trait_values(table, trait)
     if "env" not in table:
+        _note_possible_environments(table)
         table = inserted(table, 1, "env", "all")
     valued = table[trait].notna().to_numpy()
     used = table[valued & genotyped].sort_values(["env", "line", trait], ignore_index=True)
@@ -209,6 +249,8 @@ def matched_records(
         note(used, f"left out {count(len(empty), 'environment')} with no usable record: {some(empty)}.")
     if alike := taken_to_differ(envs):
         note(used, f"the environments {alike}")
+    _refuse_own_marker(used, trait, geno)
+    _note_dominating(used, trait)
     if repeats := used.duplicated().sum() if len(used) / 2 < distinct < len(used) else 0:
         note(used, f"kept {count(repeats, 'record')} identical to another. Check that none was entered twice.")
     return used, trait

@@ -24,11 +24,23 @@ from .text import LINE_COLUMNS, as_text, find_column
 _UNKNOWN = re.compile(r"0+|-\d+|unk|unknown", re.IGNORECASE)  # negative numbers also stand for groups of unknowns
 
 
-def _known_parents(pedigree: pd.DataFrame, source: str) -> dict[str, list[str]]:
+def _three_columns(pedigree: pd.DataFrame, source: str) -> pd.DataFrame:
+    """The line and its parents, as text. In a wider table, parents known only by place must include some lines."""
     if pedigree.shape[1] < 3:
         raise InputError(f"{source} needs three columns: the line and its two parents.")
-    line, pair = find_column(pedigree, LINE_COLUMNS), parent_columns(pedigree)
-    table = (pedigree[[line, *pair]] if line and pair else pedigree.iloc[:, :3]).astype(object).map(as_text)
+    if pair := parent_columns(pedigree):
+        others = pedigree.columns.drop(pair)
+        return pedigree[[find_column(others, LINE_COLUMNS) or others[0], *pair]].astype(object).map(as_text)
+    table = pedigree.iloc[:, :3].astype(object).map(as_text)
+    if pedigree.shape[1] > 3 and not table.iloc[:, 1:].isin(set(table.iloc[:, 0])).any().all():
+        raise InputError(
+            f"{source}: which of {some(pedigree.columns, 12)} are the parents? Call them parent1, parent2."
+        )
+    return table
+
+
+def _known_parents(pedigree: pd.DataFrame, source: str) -> dict[str, list[str]]:
+    table = _three_columns(pedigree, source)
     if table.isin([name for name in table if isinstance(name, str)]).any(axis=None):
         raise InputError(
             f"{source} seems to start with a line, {table.columns[0]!r}. Add a header: line, parent1, parent2."

@@ -311,9 +311,10 @@ def read_phenotypes(
     cells = _spread(distinct_columns(cells))
     parents = [_column(cells, name, "parent") for name in parents or []]
     if parents and line is None and find_column(cells.columns.drop(parents), [*LINE_COLUMNS, "cross"]) is None:
-        cells = inserted(
-            cells, 0, "line", _as_names([cells[name] for name in parents], source_of(cells), "x", "hybrids")
-        )
+        names = _as_names([cells[name] for name in parents], source_of(cells), "x", "hybrids")
+        if (blank := cells.index[names == ""]).size:
+            raise InputError(f"{source_of(cells)}, row {blank[0]}: a parent is blank. Name both, or remove the row.")
+        cells = inserted(cells, 0, "line", names)
     table = labelled(cells, line, env if env is not None else factors or None)
     named = [name for name in table if name in ("line", "env", *parents) or _holds_names(table[name])]
     codes += declared(missing)

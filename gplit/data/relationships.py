@@ -20,10 +20,11 @@ from .text import as_text, find_column
 
 # %% ../../nbs/01_data/52_relationships.ipynb #b16a6ddc
 def parent_columns(table: pd.DataFrame) -> list[str] | None:
-    """The two columns of parents, if they go by usual names."""
-    mothers = ["parent1", "p1", "mother", "female", "femaleparent", "dam", "mat"]
-    fathers = ["parent2", "p2", "father", "male", "maleparent", "sire", "pat", "tester"]
-    found = [find_column(table, mothers), find_column(table, fathers)]
+    """The two columns of parents, if they go by usual names, such as 'female' or 'Sire ID'."""
+    mothers = ["parent1", "p1", "mother", "female", "femaleparent", "seedparent", "dam", "mat"]
+    fathers = ["parent2", "p2", "father", "male", "maleparent", "pollenparent", "sire", "pat", "tester"]
+    endings = ["", "id", "name", "no", "code"]
+    found = [find_column(table, [name + end for end in endings for name in names]) for names in (mothers, fathers)]
     return None if None in found else found
 
 
@@ -55,6 +56,8 @@ def labelled_matrix(matrix: pd.DataFrame | np.ndarray, lines: Iterable[str] | No
         raise InputError(f"{source} has no line names. Give a labelled DataFrame, or `labelled_matrix(matrix, lines)`.")
     if frame.shape[1] == frame.shape[0] + 1:
         frame = frame.set_index(frame.columns[0])
+    elif frame.index.name == "row" and frame.shape[0] == frame.shape[1]:  # a file with names in its header alone
+        frame = frame.set_axis(frame.columns)
     rows, columns = (as_names(map(as_text, names), "line", source) for names in (frame.index, frame.columns))
     if odd := list(rows.symmetric_difference(columns)):
         raise InputError(

@@ -305,7 +305,7 @@ def distinct_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 # %% ../../nbs/01_data/06_tables.ipynb #a50e2cd6
 def read_names(path: str | os.PathLike) -> list[str]:
-    """The names in a file that has one per row, with or without a header."""
+    """The names in a file that has one per row, with or without a header, or all on one row."""
     table = Table(path)
     if table.separator == " ":
         table.separator = "\t"  # a name may hold spaces
@@ -319,7 +319,7 @@ def read_names(path: str | os.PathLike) -> list[str]:
                 tell(f"{path}: skipped {count(place, 'row')} above the header {header!r}.")
             break
     else:
-        column = 0
+        column, rows = 0, [[cell] for cell in rows[0]] if len(rows) == 1 else rows
     if names := [unguarded(row[column]) for row in rows if column < len(row) and row[column]]:
         return names
     raise InputError(f"{path} holds no names. Put one on each row.")

@@ -16,6 +16,7 @@ import pandas as pd
 
 from ..data.errors import InputError, choose, count
 from ..data.genotypes import Genotypes, as_genotypes
+from ..data.matching import taken_to_differ
 from ..data.relationships import labelled_matrix
 from ..data.results import Result
 from ..data.text import as_text
@@ -284,6 +285,8 @@ def select_training_set(
     with one_thread():
         judge = brief.judge(field)
     notes = roster.notes
+    if alike := taken_to_differ(field.sizes):
+        notes.append(f"The environments {alike}")
     if isinstance(judge, Information) and judge.F.shape[1] > len(field.plots):
         notes.append(f"There are fewer plots than the {judge.F.shape[1]:,} features, so the ridge rules the criterion.")
     if isinstance(judge, Reliability) and model is None:

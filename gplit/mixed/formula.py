@@ -50,11 +50,11 @@ class Formula:
 # %% ../../nbs/03_mixed/24_formula.ipynb #87b72c17
 def _complete(records: pd.DataFrame, name: str, role: str) -> pd.Series:
     column = records[choose(name, records, "column", "the phenotypes")]
-    values = (
-        column.astype(object).map(as_text)
-        if role == "factor"
-        else to_numbers(column.to_frame()).iloc[:, 0].astype(float)
-    )
+    if role == "factor":
+        values = column.astype(object).map(as_text)
+    else:
+        by_line = column.to_frame().set_index(records["line"])  # so that an error names the line
+        values = to_numbers(by_line).iloc[:, 0].astype(float).set_axis(column.index)
     if (gaps := (values == "") if role == "factor" else ~np.isfinite(values)).any():
         raise InputError(
             f"The {role} {name!r} is missing in {count(gaps.sum(), 'record')}, of the lines "
