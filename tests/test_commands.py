@@ -48,6 +48,13 @@ def test_a_column_that_the_model_uses_is_not_taken_for_a_trait(run, files):
     assert "Highest predicted y " in printed
 
 
+def test_a_zero_for_lost_plots_does_not_erase_dosages(run, files):
+    gp.write_genotypes(gp.read_genotypes(files[0]), "geno.csv")
+    pd.read_csv("pheno.csv").pipe(lambda p: p.assign(y=p["y"].where(p.index > 2, 0))).to_csv("lost.csv", index=False)
+    assert "where 0 may be a dosage" in run("fit", "geno.csv", "lost.csv", "--missing", "0", status=2)
+    assert "left out 3 records" in run("fit", files[0], "lost.csv", "--missing", "0", "--no-report")
+
+
 def test_study(run, files):
     printed = run("study", *files, *SMALL, "--out", "out")
     assert "still needs every marker genotyped" in printed and printed.rstrip().endswith("report.html")

@@ -402,3 +402,26 @@ def test_hybrids_without_their_option_are_told_of_it():
 def test_names_may_be_typed_on_one_row(tmp_path):
     (tmp_path / "names.txt").write_text("L1, L2, Big Al\n")
     assert read_names(tmp_path / "names.txt") == ["L1", "L2", "Big Al"]
+
+
+@pytest.mark.parametrize("shape", [{"envs": 2}, {"envs": 5, "missing": 0.2}, {"envs": 3, "replicates": 2}])
+def test_an_environment_of_line_means_is_refused(shape):
+    simulated = gp.simulate(lines=40, markers=50, **shape)
+    means = simulated.phenotypes.groupby("line")["y"].mean().round(1).reset_index().assign(env="Overall")
+    with pytest.raises(gp.InputError, match="'Overall' is the mean of the others"):
+        gp.Trial(simulated.genotypes, pd.concat([simulated.phenotypes, means]))
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 0.05, 0.2])
+def test_environments_that_all_agree_are_no_summary(noise):
+    geno, rng = gp.simulate(lines=12, markers=50).genotypes, np.random.default_rng(0)
+    pheno = pd.DataFrame({"line": np.tile(geno.lines, 6), "env": np.repeat(list("abcdef"), 12)})
+    assert len(gp.Trial(geno, pheno.assign(y=np.tile(np.arange(12) / 3, 6) + rng.normal(0, noise, 72))).envs) == 6
+
+
+def test_zeros_for_lost_plots_and_a_file_pasted_twice_are_noted():
+    simulated = gp.simulate(lines=40, markers=50)
+    geno, pheno = simulated.genotypes, simulated.phenotypes
+    assert "3 values of 0, far below" in gp.Trial(geno, pheno.assign(y=pheno["y"].where(pheno.index > 2, 0))).notes[0]
+    assert "kept 120 records identical" in gp.Trial(geno, pd.concat([pheno, pheno])).notes[0]
+    assert not gp.Trial(geno, pheno.assign(y=np.arange(120) % 5)).notes

@@ -189,3 +189,13 @@ def test_a_few_swapped_markers_are_refused_and_another_population_is_not(shared,
     new.calls = np.where((rng.random(geno.shape[1]) < 0.1) & (new.calls >= 0), 2 - new.calls, new.calls)
     with pytest.raises(gp.InputError, match="tightly linked pairs"):
         align(new, old)
+
+
+def test_one_inbred_line_in_letters_is_predicted_as_among_others(tmp_path):
+    simulated = gp.simulate(lines=50, markers=300, envs=1, inbred=True, h2=0.8)
+    letters = pd.DataFrame(np.array(["AA", "AG", "GG"])[simulated.genotypes.calls], simulated.genotypes.lines)
+    letters = letters.set_axis(simulated.genotypes.markers, axis=1)
+    letters.to_csv(tmp_path / "all.csv")
+    letters[:1].to_csv(tmp_path / "one.csv")
+    model = gp.MixedModel().fit(gp.Trial(gp.clean(gp.read_genotypes(tmp_path / "all.csv")), simulated.phenotypes))
+    pd.testing.assert_frame_equal(model.predict(gp.read_genotypes(tmp_path / "one.csv")), model.predict()[:1])

@@ -13,7 +13,7 @@ import click
 
 from .command import command
 from .fit import iterations_option
-from .inputs import load_genotypes, load_phenotypes, trial_options
+from .inputs import load_genotypes_for, load_phenotypes, trial_options
 from .options import FILE, Listed, jobs_option, seed_option
 from ..data.errors import InputError
 from ..regressors.catalogue import METHODS
@@ -35,7 +35,7 @@ def _trials(geno: Path, pheno: Path, options: dict[str, Any]) -> list["Trial"]:
     found = [
         find_trait(records, name) for name in names or [None]
     ]  # first, so that a misspelt trait is refused at once
-    genotypes = load_genotypes(geno, options, set(records["line"])).sorted()
+    genotypes = load_genotypes_for(records, geno, pheno, options).sorted()
     trials, passed_over = [], list[str]()
     for table, trait in found:
         try:

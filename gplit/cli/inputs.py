@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['phenotype_options', 'reading_options', 'genotype_options', 'trial_options', 'load_raw_genotypes', 'load_genotypes',
-           'load_phenotypes', 'load_trial']
+           'load_phenotypes', 'load_genotypes_for', 'load_trial']
 
 # %% ../../nbs/10_cli/03_inputs.ipynb #d6303fed
 from collections.abc import Collection
@@ -94,10 +94,27 @@ def load_phenotypes(pheno: Path, reading: dict[str, Any]) -> "pd.DataFrame":
     return records
 
 
+def load_genotypes_for(records: "pd.DataFrame", geno: Path, pheno: Path, reading: dict[str, Any]) -> "Genotypes":
+    """The cleaned genotypes that go with the `records` read from `pheno`. The two files share their missing codes."""
+    from gplit.data.errors import InputError
+    from gplit.data.matching import trait_columns
+    from gplit.data.numbers import declared
+
+    genotypes, codes = load_genotypes(geno, reading, set(records["line"])), declared(reading.get("missing"))
+    if "0" in codes and genotypes.calls.all():
+        as_written = load_phenotypes(pheno, reading | {"missing": list(codes - {"0"})})
+        if (as_written[trait_columns(as_written)] == 0).any(axis=None):
+            raise InputError(
+                f"--missing 0 would take the zeros out of both {pheno} and {geno}, where 0 may be a dosage. "
+                "Leave the missing cells of one of them empty."
+            )
+    return genotypes
+
+
 def load_trial(geno: Path, pheno: Path, reading: dict[str, Any]) -> "Trial":
     """The trial in two files. The phenotypes come first, so that a misspelt trait is refused at once."""
     from gplit.data.matching import find_trait
     from gplit.data.trial import Trial
 
     records, trait = find_trait(load_phenotypes(pheno, reading), reading.get("trait"))
-    return Trial(load_genotypes(geno, reading, set(records["line"])), records, trait)
+    return Trial(load_genotypes_for(records, geno, pheno, reading), records, trait)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .inputs import load_genotypes, load_phenotypes, load_trial
+from .inputs import load_genotypes_for, load_phenotypes, load_trial
 from .options import FILE, Listed, together, under
 from ..data.errors import InputError
 
@@ -57,7 +57,8 @@ def load_lines_or_hybrids(geno: Path, pheno: Path, options: dict[str, Any]) -> "
     from gplit.data.trial import Trial
 
     records = load_phenotypes(pheno, options)
-    return Trial(hybrids(load_genotypes(geno, options), records, options["parents"]), records, options["trait"])
+    parents = load_genotypes_for(records, geno, pheno, options)
+    return Trial(hybrids(parents, records, options["parents"]), records, options["trait"])
 
 
 def load_models(formulas: Sequence[str | None], options: dict[str, Any]) -> list["MixedModel"]:

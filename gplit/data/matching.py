@@ -190,6 +190,23 @@ def _refuse_own_marker(used: pd.DataFrame, trait: str, geno: Genotypes) -> None:
             )
 
 
+def _refuse_summary(used: pd.DataFrame, trait: str) -> None:
+    """An 'environment' of the lines' means holds every other record, and so would leak those that are held out."""
+    (env, envs), line = pd.factorize(used["env"]), pd.factorize(used["line"])[0]
+    if len(envs) < 3:
+        return
+    y = used[trait].to_numpy()
+    others = np.bincount(line)[line] - 1
+    y, x, env = (each[others > 1] for each in (y, (np.bincount(line, y)[line] - y) / others.clip(1), env))
+    size = np.bincount(env, minlength=len(envs))
+    y, x = (each - (np.bincount(env, each, len(envs)) / size.clip(1))[env] for each in (y, x))
+    yy, xy, xx = (np.bincount(env, each, len(envs)) for each in (y * y, x * y, x * x))
+    unexplained = np.where(size >= 10, 1 - xy**2 / np.where(xx * yy, xx * yy, 1), 1)
+    (least, second), name = np.sort(unexplained)[:2], envs[unexplained.argmin()]
+    if least < 0.005 and second > max((10 + 5 * len(envs)) * least, 1e-3):  # a faultless trial would not come so close
+        raise InputError(f"{source_of(used)}: the environment {name!r} is the mean of the others. Remove it.")
+
+
 def _note_possible_environments(table: pd.DataFrame) -> None:
     """Point out a column of a few names, not known as environments, that tells a line's records apart."""
     if table.attrs.get("one environment") or (lines := table["line"].nunique()) == len(table):
@@ -250,7 +267,9 @@ def matched_records(
     if alike := taken_to_differ(envs):
         note(used, f"the environments {alike}")
     _refuse_own_marker(used, trait, geno)
+    _refuse_summary(used, trait)
     _note_dominating(used, trait)
-    if repeats := used.duplicated().sum() if len(used) / 2 < distinct < len(used) else 0:
+    repeats = used.duplicated().sum() if len(used) / 5 < distinct < len(used) else 0
+    if repeats and distinct > (len(used) - repeats) / 2:  # scores on a short scale are often equal
         note(used, f"kept {count(repeats, 'record')} identical to another. Check that none was entered twice.")
     return used, trait

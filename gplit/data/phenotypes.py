@@ -200,6 +200,9 @@ def warn_of_codes(table: pd.DataFrame, column: str, values: np.ndarray) -> None:
     """Note a column's values that look like a code for a missing record."""
     suspect = np.isin(values, [-9, -99, -999, -9999, 999, 9999])
     rest = values[~suspect & np.isfinite(values)]
+    if len(rest) > len(above := rest[rest != 0]) >= 20 and 0 < 3 * above.std() < above.min():
+        zeros = count(len(rest) - len(above), "value")
+        note(table, f"{column!r} has {zeros} of 0, far below all others. If those plots were lost, leave them empty.")
     for code in np.unique(values[suspect]) if rest.size else []:
         if max(rest.min() - code, code - rest.max()) > rest.std() or code < 0 <= rest.min():
             note(

@@ -16,7 +16,7 @@ from ..data.scaling import Scaling
 def require_same_scale(new: Genotypes, training: Genotypes, highest: float, places: np.ndarray) -> None:
     """Refuse dosages on another scale. A few calls may stop short of the ploidy by chance; hundreds do not."""
     too_low = False
-    if highest <= training.ploidy / 2 and not new.names_alleles:
+    if highest <= training.ploidy / 2 and not new.map[["counted", "other"]].any(axis=None):
         sample = training.dosages(places[:: max(1, len(places) // 2000)])
         too_low = (sample > 0.75 * training.ploidy).sum() / len(sample) > 30
     if (
