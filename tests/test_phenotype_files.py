@@ -388,9 +388,12 @@ def test_a_trait_among_the_markers_is_refused_but_a_marker_of_its_name_is_not():
 def test_environments_under_an_unknown_name_are_pointed_out():
     simulated = gp.simulate(lines=20, markers=30, envs=3)
     pheno = simulated.phenotypes.rename(columns={"env": "Farm"})
-    assert "If 'Farm' names environments" in gp.Trial(simulated.genotypes, pheno).notes[-1]
+    assert "differ in 'Farm' count as replicates" in gp.Trial(simulated.genotypes, pheno).notes[-1]
     for env in ["Farm", "none"]:
-        assert not any("names environments" in note for note in gp.Trial(simulated.genotypes, pheno, env=env).notes)
+        assert not gp.Trial(simulated.genotypes, pheno, env=env).notes
+    years = pheno.assign(env=np.where(pheno["Farm"] == "E3", "B", "A"), year=2020 + (pheno["Farm"] == "E2"))
+    assert "differ in 'year'" in gp.Trial(simulated.genotypes, years).notes[-1]
+    assert not gp.Trial(simulated.genotypes, years, env=["env", "year"]).notes
 
 
 def test_hybrids_without_their_option_are_told_of_it():

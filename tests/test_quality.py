@@ -88,6 +88,13 @@ def test_report_does_not_grow_with_the_markers():
     assert large < 1.1 * small
 
 
+def test_qc_tells_of_what_a_trial_would_refuse():
+    simulated = gp.simulate(lines=40, markers=50)
+    means = simulated.phenotypes.groupby("line")["y"].mean().reset_index().assign(env="Overall")
+    notes = gp.qc(simulated.genotypes, pd.concat([simulated.phenotypes, means]).assign(empty=np.nan)).notes
+    assert sum("'Overall' is the mean of the others" in note for note in notes) == 1
+
+
 def test_twins_are_found_however_far_apart_in_a_long_file():
     calls = np.random.default_rng(0).integers(3, size=(2300, 80), dtype=np.int8)
     calls[[2299, 1024, 7, 2100]] = calls[[0, 1023, 5, 1500]]

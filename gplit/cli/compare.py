@@ -32,9 +32,7 @@ def _trials(geno: Path, pheno: Path, options: dict[str, Any]) -> list["Trial"]:
         names = (
             trait_columns(records) if given == "all" else [name.strip() for name in given.split(",") if name.strip()]
         )
-    found = [
-        find_trait(records, name) for name in names or [None]
-    ]  # first, so that a misspelt trait is refused at once
+    found = [find_trait(records, name) for name in names or [None]]  # first, to refuse a misspelt trait at once
     genotypes = load_genotypes_for(records, geno, pheno, options).sorted()
     trials, passed_over = [], list[str]()
     for table, trait in found:

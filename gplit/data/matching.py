@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError, choose, count, some
-from .genotypes import Genotypes, is_missing
+from .genotypes import Genotypes
 from .numbers import to_numbers
 from .phenotypes import inserted, is_design, is_numeric, labelled, note, stacked, trait_by_env, warn_of_codes
 from .text import LINE_COLUMNS, as_text, find_column, plain, source_of
@@ -145,11 +145,16 @@ def with_labels(
     return labelled(pheno if pheno.index.is_unique else pheno.reset_index(drop=True), line, env)
 
 
+def _genotyped(geno: Genotypes, column: pd.Series) -> np.ndarray:
+    """Which of a column's distinct values are names of genotyped lines."""
+    return pd.Index([as_text(value) for value in column.unique()]).isin(geno.lines)
+
+
 def _best_column(geno: Genotypes, table: pd.DataFrame) -> str | None:
     """The column, if any, in which most values are names of genotyped lines."""
     hits = {}
     for name, column in table.items():
-        found = pd.Index([as_text(value) for value in column.unique()]).isin(geno.lines)
+        found = _genotyped(geno, column)
         hits[as_text(name)] = found.sum() if found.mean() > 0.5 and not is_design(name) else 0
     return max(hits, key=hits.__getitem__) if any(hits.values()) else None
 
@@ -159,7 +164,7 @@ def no_overlap(geno: Genotypes, table: pd.DataFrame) -> str:
     names = sorted(table["line"].unique())
     if geno.markers.isin(names).any():
         remedy = "The genotypes seem to be the other way round: set --lines-in to rows or columns, or transpose them."
-    elif len(parents := [name for name in table if table[name].map(as_text).isin(geno.lines).mean() > 0.5]) == 2:
+    elif len(parents := [name for name in table if _genotyped(geno, table[name]).mean() > 0.5]) == 2:
         remedy = f"If these are hybrids of the genotyped lines, give --parents {','.join(parents)}."
     elif other := _best_column(geno, table):
         remedy = f"The column {other!r} does hold genotyped lines: choose it with --line."
@@ -179,60 +184,6 @@ def _note_strangers(used: pd.DataFrame, strangers: pd.Series, geno: Genotypes) -
             note(used, f"left out {records} {why}: {some(names)}.{_hint(near_misses(names, list(geno.lines)))}")
 
 
-def _refuse_own_marker(used: pd.DataFrame, trait: str, geno: Genotypes) -> None:
-    """In one table of markers and traits, a score of 0 to 2 passes for a marker, and would predict itself."""
-    for marker in np.flatnonzero(geno.markers == trait):
-        calls = geno.calls[geno.lines.get_indexer(used["line"]), marker]
-        if (np.isclose(calls, used[trait]) | is_missing(calls)).all():
-            raise InputError(
-                f"{trait!r} is both the trait and a marker in {geno.source}, so it would predict itself. "
-                "Keep the traits out of the file of genotypes."
-            )
-
-
-def _refuse_summary(used: pd.DataFrame, trait: str) -> None:
-    """An 'environment' of the lines' means holds every other record, and so would leak those that are held out."""
-    (env, envs), line = pd.factorize(used["env"]), pd.factorize(used["line"])[0]
-    if len(envs) < 3:
-        return
-    y = used[trait].to_numpy()
-    others = np.bincount(line)[line] - 1
-    y, x, env = (each[others > 1] for each in (y, (np.bincount(line, y)[line] - y) / others.clip(1), env))
-    size = np.bincount(env, minlength=len(envs))
-    y, x = (each - (np.bincount(env, each, len(envs)) / size.clip(1))[env] for each in (y, x))
-    yy, xy, xx = (np.bincount(env, each, len(envs)) for each in (y * y, x * y, x * x))
-    unexplained = np.where(size >= 10, 1 - xy**2 / np.where(xx * yy, xx * yy, 1), 1)
-    (least, second), name = np.sort(unexplained)[:2], envs[unexplained.argmin()]
-    if least < 0.005 and second > max((10 + 5 * len(envs)) * least, 1e-3):  # a faultless trial would not come so close
-        raise InputError(f"{source_of(used)}: the environment {name!r} is the mean of the others. Remove it.")
-
-
-def _note_possible_environments(table: pd.DataFrame) -> None:
-    """Point out a column of a few names, not known as environments, that tells a line's records apart."""
-    if table.attrs.get("one environment") or (lines := table["line"].nunique()) == len(table):
-        return
-    for name in table.columns.drop(["line", *table.attrs.get("covariates", [])], errors="ignore"):
-        few = not (is_numeric(table[name]) or is_design(name)) and table[name].nunique() <= len(table) / 5
-        if few and table[name].notna().all() and len(table[["line", name]].drop_duplicates()) > lines:
-            note(table, f"all records count as one environment. If {name!r} names environments, say so with --env.")
-            return
-
-
-def _note_dominating(used: pd.DataFrame, trait: str) -> None:
-    """Point out a record or an environment that would decide every result, as a slip of the decimal point does."""
-    y, (env, envs) = used[trait].to_numpy(), pd.factorize(used["env"])
-    size = np.bincount(env)
-    squares = (y - (np.bincount(env, y) / size)[env]) ** 2
-    worst, total, totals = squares.argmax(), squares.sum(), np.bincount(env, squares)
-    here, freedom = totals.argmax(), len(y) - len(envs)
-    if freedom >= 20 and squares[worst] > 0.7 * total:
-        where = f" in {envs[env[worst]]!r}" if len(envs) > 1 else ""
-        record = f"{y[worst]:g}, for {used['line'][worst]!r}{where}"
-        note(used, f"one value of {trait!r} ({record}) holds most of the variation. Is it a typing error?")
-    elif (rest := freedom - size[here] + 1) >= 20 and totals[here] * rest > 50 * size[here] * (total - totals[here]):
-        note(used, f"{trait!r} varies over 7 times as widely in {envs[here]!r} as elsewhere. Is its unit the same?")
-
-
 def matched_records(
     geno: Genotypes, pheno: pd.DataFrame, trait: str | None, line: str | None, env: str | Sequence[str] | None
 ) -> tuple[pd.DataFrame, str]:
@@ -243,7 +194,6 @@ def matched_records(
         raise InputError(no_overlap(geno, table))
     table[trait] = trait_values(table, trait)
     if "env" not in table:
-        _note_possible_environments(table)
         table = inserted(table, 1, "env", "all")
     valued = table[trait].notna().to_numpy()
     used = table[valued & genotyped].sort_values(["env", "line", trait], ignore_index=True)
@@ -266,9 +216,6 @@ def matched_records(
         note(used, f"left out {count(len(empty), 'environment')} with no usable record: {some(empty)}.")
     if alike := taken_to_differ(envs):
         note(used, f"the environments {alike}")
-    _refuse_own_marker(used, trait, geno)
-    _refuse_summary(used, trait)
-    _note_dominating(used, trait)
     repeats = used.duplicated().sum() if len(used) / 5 < distinct < len(used) else 0
     if repeats and distinct > (len(used) - repeats) / 2:  # scores on a short scale are often equal
         note(used, f"kept {count(repeats, 'record')} identical to another. Check that none was entered twice.")

@@ -9,6 +9,7 @@ __all__ = ['Quality', 'qc']
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from .cleaning import screen
@@ -26,6 +27,7 @@ from gplit.data.line_checks import (
 )
 from .matching import find_trait, no_overlap, trait_columns, trait_values, with_labels
 from .phenotypes import inserted, note
+from .plausibility import Measured, unused_environments
 from .results import Result
 from .text import source_of
 
@@ -157,6 +159,20 @@ def _checked_records(table: pd.DataFrame, trait: str | None) -> tuple[pd.DataFra
     return records, traits
 
 
+def _note_slips(records: pd.DataFrame, traits: list[str], geno: Genotypes) -> None:
+    (line, lines), (env, envs) = pd.factorize(records["line"]), pd.factorize(records["env"])
+    slips = [unused_environments(records)]
+    for trait, y in zip(traits, records[traits].to_numpy(float).T):
+        if (has := ~np.isnan(y)).any():
+            measured = Measured(trait, y[has], line[has], env[has], lines, envs)
+            slips += [measured.own_marker(geno), measured.summary_environment(), measured.out_of_scale()]
+    slips = list(filter(None, slips))
+    for slip in slips[:10]:
+        note(records, slip)
+    if len(slips) > 10:
+        note(records, f"there are {count(len(slips) - 10, 'more such doubt')}. Check one trait at a time with --trait.")
+
+
 def qc(
     geno: Genotypes | pd.DataFrame,
     pheno: pd.DataFrame | None = None,
@@ -193,6 +209,7 @@ def qc(
         order = geno.lines.argsort()
         _check_lines(found, geno.take(order[lines["kept"].to_numpy()[order]], markers["kept"].to_numpy()))
     if records is not None:
+        _note_slips(records, traits, geno)
         found.notes += records.attrs["notes"]
         found.names, found.outliers = overlap(geno.lines, records["line"]), outliers(records, traits)
         found.environments, found.connectivity = connectivity(records, geno.lines)

@@ -17,7 +17,10 @@ from .errors import InputError, count
 from .genotypes import Genotypes, as_genotypes
 from .kinship import relationship
 from .matching import matched_records
+from .phenotypes import note
+from .plausibility import Measured, unused_environments
 from .scaling import ScaledMarkers
+from .text import source_of
 
 # %% ../../nbs/01_data/50_trial.ipynb #fb58f499
 class Trial:
@@ -59,10 +62,15 @@ class Trial:
         self.genotypes = self.population = as_genotypes(geno).sorted()
         self.lines = self.genotypes.lines
         self.records, self.trait = matched_records(self.genotypes, pheno, trait, line, env)
-        self.notes = [*self.genotypes.notes, *self.records.attrs.pop("notes")]
         self.y = self.records[self.trait].to_numpy(float)
         self.line_index = self.lines.get_indexer(self.records["line"])
         self.env_index, self.envs = pd.factorize(self.records["env"], sort=True)
+        measured = Measured(self.trait, self.y, self.line_index, self.env_index, self.lines, self.envs)
+        if leak := measured.own_marker(self.genotypes) or measured.summary_environment():
+            raise InputError(f"{source_of(self.records)}: {leak}")
+        for doubt in filter(None, [unused_environments(self.records), measured.out_of_scale()]):
+            note(self.records, doubt)
+        self.notes = [*self.genotypes.notes, *self.records.attrs.pop("notes")]
 
     @cached_property
     def markers(self) -> ScaledMarkers:

@@ -47,9 +47,8 @@ def _descend(
     X: np.ndarray, y: np.ndarray, start: np.ndarray, mix: float, strength: float, tolerance: float
 ) -> np.ndarray:
     with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
-        warnings.simplefilter(
-            "ignore", ConvergenceWarning
-        )  # copies of a marker trade effect long after the fit settles
+        # Copies of a marker trade effect long after the fit settles.
+        warnings.simplefilter("ignore", ConvergenceWarning)
         options = {
             "precompute": False,
             "check_input": False,
