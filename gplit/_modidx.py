@@ -1506,6 +1506,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'gplit/mixed/specification.py'),
                                            'gplit.mixed.specification.Specification.__post_init__': ( '03_mixed/specification.html#specification.__post_init__',
                                                                                                       'gplit/mixed/specification.py'),
+                                           'gplit.mixed.specification.Specification._fixes_env': ( '03_mixed/specification.html#specification._fixes_env',
+                                                                                                   'gplit/mixed/specification.py'),
                                            'gplit.mixed.specification.Specification._matrices': ( '03_mixed/specification.html#specification._matrices',
                                                                                                   'gplit/mixed/specification.py'),
                                            'gplit.mixed.specification.Specification.formula': ( '03_mixed/specification.html#specification.formula',

@@ -305,3 +305,13 @@ def test_levels_and_parents_that_differ_only_in_case_are_noted():
     ]
     assert len(notes) == 2 and "'sex', the levels 'M', 'm' are" in notes[0]
     assert "'Big Al'" in notes[1] and "'BIG AL'" in notes[1] and "'Bo'" not in notes[1]
+
+
+def test_a_factor_may_use_the_file_s_own_name_for_environments_and_not_the_trait():
+    simulated = gp.simulate(lines=30, markers=100)
+    pheno = simulated.phenotypes.rename(columns={"env": "Environment"}).assign(block=[1, 2] * 45)
+    trial = gp.Trial(simulated.genotypes, pheno)
+    ours, usual = (gp.MixedModel(factors=["Env", f"{env}:block"]).fit(trial) for env in ("environment", "env"))
+    pd.testing.assert_frame_equal(ours.predict(), usual.predict())
+    with pytest.raises(gp.InputError, match="'y' is the trait"):
+        gp.MixedModel(factors=["Y"]).fit(trial)

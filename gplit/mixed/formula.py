@@ -16,7 +16,7 @@ import pandas as pd
 from ..data.errors import InputError, choose, count, some
 from ..data.numbers import to_numbers
 from ..data.room import require_room
-from ..data.text import as_text
+from ..data.text import as_text, plain
 
 # %% ../../nbs/03_mixed/24_formula.ipynb #5b51b2c5
 LINE_EFFECTS = ["G", "A", "K", "D", "Gauss", "L"]
@@ -49,7 +49,9 @@ class Formula:
 
 # %% ../../nbs/03_mixed/24_formula.ipynb #87b72c17
 def _complete(records: pd.DataFrame, name: str, role: str) -> pd.Series:
-    column = records[choose(name, records, "column", "the phenotypes")]
+    names = {old: new for old, new in records.attrs.get("renamed", {}).items() if plain(old) != new}
+    names = {name: name for name in records} | names  # `env` also answers to the file's own name for it
+    column = records[names[choose(name, names, "column", "the phenotypes")]]
     if role == "factor":
         values = column.astype(object).map(as_text)
     else:

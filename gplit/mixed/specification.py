@@ -16,6 +16,7 @@ from ..data.errors import InputError, count, some, tell
 from ..data.matching import taken_to_differ
 from ..data.pedigree import Pedigree
 from ..data.relationships import is_square, labelled_matrix
+from ..data.text import plain
 from ..data.trial import Trial, require_trial
 from .formula import NEEDS, Formula, factor_columns, fixed_effects, record_weights
 from .resemblance import Additive
@@ -59,9 +60,13 @@ class Specification:
             return Formula.parse(self.model)
         line = "G" if self.relationship is None else "K"
         across = ["E"] * (n_envs > 1) + ["W"] * (self.env_covariates is not None)
-        levels = [] if "env" in listed(self.factors) else across  # fixed environments leave these nothing
+        levels = [] if self._fixes_env else across  # fixed environments leave these nothing
         terms = [line, *["A"] * (self.pedigree is not None), *levels, *(f"{line}x{each}" for each in across)]
         return Formula.parse("+".join(terms))
+
+    @property
+    def _fixes_env(self) -> bool:
+        return "env" in map(plain, listed(self.factors))
 
     def _matrices(self, trial: Trial, notes: list[str]) -> dict[str, pd.DataFrame | Pedigree]:
         matrices = {}
@@ -99,13 +104,15 @@ class Specification:
             env_covariates, gaps = usable_covariates(self.env_covariates, tested)
             notes += gaps
         fixed = fixed_effects(trial.records, listed(self.covariates), listed(self.factors))
-        for *_, levels in (factor_columns(trial.records, factor) for factor in listed(self.factors)):
+        factors = [levels for factor in listed(self.factors) for levels in factor_columns(trial.records, factor)]
+        for levels in factors:
             if levels.name != "env" and (alike := taken_to_differ(levels.unique())):
                 notes.append(tell(f"In the factor {levels.name!r}, the levels {alike}"))
         weights = record_weights(trial.records, self.weights)
-        if trial.trait in fixed or (self.weights or "").casefold() == trial.trait.casefold():
-            raise InputError(f"{trial.trait!r} is the trait, so it cannot also be a covariate or a weight.")
-        if len(tested) > 1 and "E" not in formula.terms and "env" not in listed(self.factors):
+        used = [*fixed, *(levels.name for levels in factors)]
+        if trial.trait in used or (self.weights or "").casefold() == trial.trait.casefold():
+            raise InputError(f"{trial.trait!r} is the trait, so it cannot also be a covariate, a factor or a weight.")
+        if len(tested) > 1 and "E" not in formula.terms and not self._fixes_env:
             notes.append(
                 tell(f"{formula} has no E, so differences between the {len(tested)} environments count as noise.")
             )
