@@ -73,6 +73,7 @@ def test_kinships_are_those_of_the_features_whatever_else_is_asked(transformer, 
     for size, G in zip(sizes, prepared.kinships(X, sizes, 3, 2), strict=True):
         F = prepared.features(X, size, 3, 2)
         np.testing.assert_allclose(G, F @ F.T / (size if selects else 500), atol=1e-11)
+        np.testing.assert_allclose(G, (root := prepared.factor(X, size, 3, 2)) @ root.T, atol=1e-11)
         np.testing.assert_allclose(G.sum(axis=1), 0, atol=1e-9)
         if selects:
             assert len(set(prepared.markers(size, 3, 2))) == size

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy.linalg import orth
+from sklearn.decomposition import PCA
 from test_solver import peak_bytes
 
 import gplit as gp
@@ -20,6 +21,7 @@ from gplit.mixed.problem import Problem
 from gplit.mixed.terms import Calls
 from gplit.mixed.textbook import covariance, projector
 from gplit.reducers.panels import Reducer
+from gplit.studies import bench
 from gplit.studies.bench import Bench
 
 pytestmark = pytest.mark.filterwarnings("ignore::gplit.data.errors.DataWarning")
@@ -158,6 +160,22 @@ def test_a_study_among_the_tested_lines_equals_one_among_all(monkeypatch):
     monkeypatch.setattr(Bench, "tested_G", property(lambda bench: bench.G))
     monkeypatch.setattr(Bench, "kinships", lambda bench, ready, sizes, draw: ready.kinships(bench.X, sizes, 0, draw))
     np.testing.assert_allclose(found, accuracy(), atol=1e-4)
+
+
+def test_a_study_of_many_lines_on_small_panels_is_the_same_in_marker_space(monkeypatch):
+    simulated = gp.simulate(lines=540, markers=200, envs=3, missing=0.3, missing_calls=0.02)
+    reducers = ["uniform", "projection", "mrmr", gp.reducers.Sampling(replace=True), PCA(svd_solver="full")]
+    chosen, choose = [], bench._quicker_by_marker
+
+    def accuracy(rule):
+        monkeypatch.setattr(bench, "_quicker_by_marker", rule)
+        options = {"folds": 2, "jobs": 1, "progress": False}
+        study = gp.sweep(simulated.trial(), reducers, [12, 150], 1, ["G+E", "G+E+GxE"], ["CV2"], 1, **options)
+        return study.accuracy["accuracy"]
+
+    found = accuracy(lambda *given: chosen.append(choose(*given)) or chosen[-1])
+    assert any(chosen) and not all(chosen)
+    np.testing.assert_allclose(found, accuracy(lambda *_: False), atol=1e-5)
 
 
 def test_two_families_of_soynam_equal_the_dense_formulas(shared, monkeypatch):

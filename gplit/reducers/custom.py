@@ -85,15 +85,17 @@ class _Refitted(Prepared):
         result = self._result(size, seed, draw)
         return X.columns(result) if result.ndim == 1 else result
 
+    def factor(self, X: ScaledMarkers, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
+        features = self.features(X, size, seed, draw)
+        return (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0, ddof=1).sum())
+
     def kinships(self, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0) -> Iterator[np.ndarray]:
         return self.kinships_among(np.arange(X.shape[0]), X, sizes, seed, draw)
 
     def kinships_among(
         self, lines: np.ndarray, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0
     ) -> Iterator[np.ndarray]:
-        for size in sizes:
-            features = self.features(X, size, seed, draw)
-            yield gram([(features - features.mean(axis=0))[lines]], len(lines)) / features.var(axis=0, ddof=1).sum()
+        return (gram([self.factor(X, size, seed, draw)[lines]], len(lines)) for size in sizes)
 
 # %% ../../nbs/02_reducers/20_custom.ipynb #a23df303
 _SIZE_PARAMETERS = ["size", "n_components", "k", "n_features_to_select", "max_features", "n_clusters", "n_features"]

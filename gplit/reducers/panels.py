@@ -74,6 +74,10 @@ class Prepared(ABC):
     def features(self, X: ScaledMarkers, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
         """The reduced matrix, lines × size."""
 
+    def factor(self, X: ScaledMarkers, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
+        """The features on the scale at which FF′ is their kinship."""
+        return self.features(X, size, seed, draw) / np.sqrt(size)
+
     def kinships_among(
         self, lines: np.ndarray, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0
     ) -> Iterator[np.ndarray]:

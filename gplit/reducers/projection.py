@@ -111,6 +111,9 @@ class Sketch(Prepared):
         features /= np.sqrt(size)
         return features
 
+    def factor(self, X: ScaledMarkers, size: int, seed: int = 0, draw: int = 0) -> np.ndarray:
+        return self.features(X, size, seed, draw) / np.sqrt(X.shape[1])
+
     def kinships(self, X: ScaledMarkers, sizes: Sequence[int], seed: int = 0, draw: int = 0) -> Iterator[np.ndarray]:
         n, p = X.shape
         sizes = [check_size(size, p) for size in sizes]

@@ -19,7 +19,10 @@ from ..data.line_means import line_means
 from ..data.processes import perform
 from ..data.scaling import ScaledMarkers
 from ..mixed.cells import Cells
-from ..mixed.terms import Matrix, Term
+from ..mixed.grid import Grid
+from ..mixed.problem import Problem
+from ..mixed.solver import fitted_terms, route_costs
+from ..mixed.terms import Features, Kernel, Matrix, Term
 from ..reducers.panels import Prepared
 from ..validation.fitting import Contender
 from ..validation.folds import Split
@@ -43,10 +46,22 @@ def is_of(term: Term, *letters: str) -> bool:
     return term.name.split("x")[0] in letters
 
 
-def _with_kinship(models: Sequence[Contender], G: np.ndarray) -> list[Contender]:
-    kernel = Matrix(G)
-    swapped = [[replace(term, lines=kernel) if is_of(term, "G") else term for term in model.terms] for model in models]
-    return [replace(model, terms=terms) for model, terms in zip(models, swapped)]
+def _with_kernel(model: Contender, kernel: Kernel) -> Contender:
+    return replace(model, terms=[replace(term, lines=kernel) if is_of(term, "G") else term for term in model.terms])
+
+# %% ../../nbs/07_studies/10_bench.ipynb #f607eda4
+def _quicker_by_marker(model: Contender, split: Split, size: int, sharing: int) -> bool:
+    """Whether to fit a panel in marker space, if `sharing` fits would otherwise share its kinship's eigenvectors."""
+    if (n := model.cells.shape[1]) <= max(500, 2 * size):
+        return False
+    cells = model.cells.take(split.masks(*split.folds()[0])[0])
+
+    def work(kernel: Kernel) -> float:
+        terms = fitted_terms(_with_kernel(model, kernel).terms, cells)
+        costs = route_costs(Problem(terms, cells, model.residual_by_env), reused=True)
+        return min(cost + (route is Grid) * 6 * n**3 / sharing for route, (cost, _) in costs.items())
+
+    return work(Features(np.empty((0, size)))) < work(Matrix(np.eye(2) - 0.5))  # stand-ins of each kind
 
 # %% ../../nbs/07_studies/10_bench.ipynb #95b58819
 @dataclass(frozen=True, eq=False)
@@ -70,6 +85,18 @@ class Bench:
         """The kinship of those lines from each panel of a draw."""
         return prepared.kinships_among(self.cells.lines, self.X, sizes, self.seed, draw)
 
+    def reduced(
+        self, prepared: Prepared, sizes: Sequence[int], draw: int, jobs: Sequence[tuple[Contender, Split]], sharing: int
+    ) -> Iterator[list[Contender]]:
+        """For each size, the model of each job with that panel in the place of G."""
+        thin = {size: [_quicker_by_marker(model, split, size, sharing) for model, split in jobs] for size in sizes}
+        kinships = self.kinships(prepared, [size for size in sizes if not all(thin[size])], draw)
+        for size in sizes:
+            kernels: dict[bool, Kernel] = {} if all(thin[size]) else {False: Matrix(next(kinships))}
+            if any(thin[size]):
+                kernels[True] = Features(prepared.factor(self.X, size, self.seed, draw)[self.cells.lines])
+            yield [_with_kernel(model, kernels[each]) for (model, _), each in zip(jobs, thin[size])]
+
     def split(self, scheme: str) -> Split:
         """The folds of a scheme."""
         return next(split for split in self.splits if split.scheme == scheme)
@@ -91,10 +118,15 @@ class OnePanel(NamedTuple):
 
     def __call__(self, bench: Bench, reducers: Mapping[str, Any]) -> Outcome:
         name, size, draw = self.point
-        (G,) = [bench.tested_G] if name == "all" else bench.kinships(reducers[name], [size], draw)
-        reduced, outcome = _with_kinship(bench.models, G), Outcome()
+        jobs = [(model, split) for split in bench.splits for model in bench.models]
+        jobs, outcome = [job for job in jobs if (job[0].name, job[1].scheme) in self.pairs], Outcome()
+        if name == "all":
+            whole = Matrix(bench.tested_G)
+            reduced = [_with_kernel(model, whole) for model, _ in jobs]
+        else:
+            (reduced,) = bench.reduced(reducers[name], [size], draw, jobs, sharing=15)  # the folds of a usual scheme
         for split in bench.splits:
-            if not (models := [model for model in reduced if (model.name, split.scheme) in self.pairs]):
+            if not (models := [model for model, job in zip(reduced, jobs) if job[1] is split]):
                 continue
             genetic = np.zeros((len(models), *split.labels.shape))
             for repeat, fold in split.folds():
@@ -116,14 +148,13 @@ class OneFold(NamedTuple):
 
     def __call__(self, bench: Bench, reducers: Mapping[str, Any]) -> np.ndarray:
         cells, models = bench.cells, [model for model in bench.models if model.name in self.models]
-        train, test = bench.split(self.scheme).masks(*self.fold)
+        split = bench.split(self.scheme)
+        train, test = split.masks(*self.fold)
         rows, means = line_means(cells.line[train], cells.env[train], cells.y[train])
         prepared = reducers[self.reducer].prepare(bench.X, bench.map, bench.G, rows, means, bench.seed)
         reused = any(term.local and term.lines is not None for model in models for term in model.terms)
-        kinships = bench.kinships(prepared, self.sizes, self.draw)
-        return np.array(
-            [[model.predict(train, test, reused)[0] for model in _with_kinship(models, G)] for G in kinships]
-        )
+        panels = bench.reduced(prepared, self.sizes, self.draw, [(model, split) for model in models], sharing=1)
+        return np.array([[model.predict(train, test, reused)[0] for model in reduced] for reduced in panels])
 
 
 Task = OnePanel | OneFold
