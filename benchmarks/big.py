@@ -52,6 +52,7 @@ def jobs():
         "fit-soynam": (SOYNAM, "fit GENO PHENO --trait yield --model G+E+GxE"),
         "fit-markers": ((10_000, 100_000, 1), "fit GENO PHENO"),
         "fit-lines": ((100_000, 5000, 1), "fit GENO PHENO"),
+        "fit-panel": ((20_000, 1000, 10), "fit GENO PHENO --model G+E+GxE"),
         "uneven-few-fit": ((12_000, 8000, 3, "few"), "fit GENO PHENO"),
         "uneven-few-cv": ((12_000, 8000, 3, "few"), "cv GENO PHENO"),
         "uneven-thin": ((5000, 200, 4), "fit GENO PHENO --model G+E+L+GxE"),

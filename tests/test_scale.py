@@ -13,6 +13,7 @@ from test_solver import peak_bytes
 import gplit as gp
 from gplit.cli.panel import panel
 from gplit.mixed import footprint, resemblance, solver, specification
+from gplit.mixed.arrow import Arrow
 from gplit.mixed.blocks import Blocks
 from gplit.mixed.checks import assert_matches_textbook
 from gplit.mixed.equations import Equations
@@ -163,14 +164,14 @@ def test_a_study_among_the_tested_lines_equals_one_among_all(monkeypatch):
 
 
 def test_a_study_of_many_lines_on_small_panels_is_the_same_in_marker_space(monkeypatch):
-    simulated = gp.simulate(lines=540, markers=200, envs=3, missing=0.3, missing_calls=0.02)
+    simulated = gp.simulate(lines=540, markers=300, envs=3, missing=0.3, missing_calls=0.02)
     reducers = ["uniform", "projection", "mrmr", gp.reducers.Sampling(replace=True), PCA(svd_solver="full")]
     chosen, choose = [], bench._quicker_by_marker
 
     def accuracy(rule):
         monkeypatch.setattr(bench, "_quicker_by_marker", rule)
         options = {"folds": 2, "jobs": 1, "progress": False}
-        study = gp.sweep(simulated.trial(), reducers, [12, 150], 1, ["G+E", "G+E+GxE"], ["CV2"], 1, **options)
+        study = gp.sweep(simulated.trial(), reducers, [12, 280], 1, ["G+E", "G+E+GxE"], ["CV2"], 1, **options)
         return study.accuracy["accuracy"]
 
     found = accuracy(lambda *given: chosen.append(choose(*given)) or chosen[-1])
@@ -210,7 +211,8 @@ def test_a_thin_panel_on_many_lines_equals_the_dense_formulas(formula, envs):
     simulated = gp.simulate(lines=1010, markers=600, envs=envs, missing=0.4, replicates=2, families=20)
     geno, pheno = simulated.genotypes.take(markers=slice(0, None, 20)), simulated.phenotypes
     model = gp.MixedModel(formula).fit(gp.Trial(geno, pheno.sample(frac=0.7, random_state=0)))
-    assert isinstance(model.solution_.route.route, Equations) and model.variances_.drop("E", errors="ignore").all()
+    assert isinstance(model.solution_.route.route, Equations if "L" in formula else Arrow)
+    assert model.variances_.drop("E", errors="ignore").all()
     assert_dense_optimum(model)
     some = geno.take(slice(0, None, 9))
     renamed = gp.Genotypes(some.calls, ["new", *some.lines[1:]], some.markers, map=some.map)
@@ -228,6 +230,7 @@ def test_marker_space_holds_no_floating_point_copy_of_the_calls():
 SHAPES = {
     "spectral": {"lines": 1500, "markers": 800, "envs": 1},
     "blocks": {"lines": 700, "markers": 400, "envs": 4, "missing": 0.4},
+    "arrow": {"lines": 4000, "markers": 400, "envs": 3, "missing": 0.2},
     "equations": {"lines": 4000, "markers": 200, "envs": 3, "missing": 0.2},
     "Kronecker": {"lines": 800, "markers": 400, "envs": 4},
 }
@@ -236,9 +239,9 @@ SHAPES = {
 @pytest.mark.parametrize("route", SHAPES)
 def test_the_estimate_is_near_the_peak(route):
     trial = gp.simulate(**SHAPES[route]).trial()
-    model = gp.MixedModel()
+    model, letters = (gp.MixedModel("G+E+L+GxE"), ["G", "L"]) if route == "equations" else (gp.MixedModel(), ["G"])
     peak, setup = peak_bytes(lambda: model.fit(trial).tables())[1], model.setup_
-    estimate = footprint.footprint(setup._terms, ["G"], setup.additive, setup.cells, False, len(trial.lines))
+    estimate = footprint.footprint(setup._terms, letters, setup.additive, setup.cells, False, len(trial.lines))
     assert 0.7 < estimate / peak < 1.5
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.errors import count
 from ..data.room import require_room
+from .arrow import Arrow
 from .blocks import Blocks
 from .cells import Cells
 from .equations import Equations
@@ -51,8 +52,10 @@ def footprint(terms: Terms, letters: Sequence[str], additive: Additive, cells: C
     else:
         width = 0 if route is Spectral and isinstance(kernels.get("G"), Factored) and len(kernels) == 1 else len(cells)
     fitting, reliabilities = costs[route][1], width and 40 * min(n, rows_at_once(width)) * width
+    if route is Arrow:
+        reliabilities = 8 * p * (4 * p + 3 * 1024)
     if route is Equations:
-        reliabilities = 8 * p * (len(cells) + n) + 40 * min(p, rows_at_once(width)) * width
+        reliabilities = 8 * p * (2 * len(cells) + n) + 40 * min(p, rows_at_once(width)) * width
     return 8 * held + fitting + reliabilities + 150 * n * cells.shape[0]
 
 
@@ -64,5 +67,5 @@ def require_fit(terms: Terms, letters: Sequence[str], additive: Additive, cells:
         n,
         "line",
         f"Fitting {count(n, 'line')} in {count(envs, 'environment')}",
-        "Use fewer lines or environments, or fewer terms. G+E needs far less if lines outnumber markers twice over.",
+        "Use fewer lines, environments or terms. G and GxE need far less if lines outnumber markers twice over.",
     )

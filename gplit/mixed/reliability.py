@@ -100,35 +100,41 @@ def _among_lines(solution: Solution, mains: list[Part], locals_: list[Part], n_t
 def _by_marker(solution: Solution, parts: list[Part], n_targets: int) -> np.ndarray:
     """For G in marker space, with GxE or L. Then c = Rf + σ²z, for a target's features f and its own indicator z."""
     point, cells = solution.optimum.point, solution.problem.cells
-    assert point.inverse.by_line is not None
-    explained = np.zeros((1 + cells.shape[0], n_targets))
+    explained, W = np.zeros((1 + cells.shape[0], n_targets)), point.W[:, : len(cells)]
     Z = csr_array((np.ones(len(cells)), (np.arange(len(cells)), cells.line)), (len(cells), cells.shape[1]))
     own = [(variance, targets) for term, variance, targets in parts if isinstance(term.lines, Unrelated)]
     for variance, targets in own:
-        fixed, squares = point.W[:, : len(cells)] @ Z, np.zeros((1, cells.shape[1]))
+        assert point.inverse.by_line is not None
+        fixed, squares = (W @ Z).T, np.zeros((1, cells.shape[1]))
         squares[0, cells.lines] = point.inverse.by_line()
-        explained += variance**2 * targets.times(squares - by_row(fixed.T, fixed.T))
+        explained += variance**2 * targets.times(squares - by_row(fixed, fixed))
     marked = [part for part in parts if isinstance(part[0].lines, Factored)]
     if not marked:
         return explained
     kernel, features = cast(Factored, marked[0][0].lines), cast(Factored, marked[0][2].features)
     main, local = (sum(variance for term, variance, _ in marked if getattr(term, kind)) for kind in ["main", "local"])
-    F = kernel.rows(cells.line).T
 
-    def added(scale: np.ndarray) -> np.ndarray:
-        """What G adds to c′Pc, if its covariance with each cell has this scale."""
-        A, cross = np.empty((len(F), len(F))), np.zeros((len(F), n_targets * len(own)))
-        for chunk in _chunks(*F.shape):
-            projected = point.project(solution.route.from_cells(F[chunk] * scale))[:, : len(cells)]
-            A[chunk] = projected * scale @ F.T
+    def products(place: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """R′PR, and 2σ²R′Pz for each target if there is L: for the main effect, or in an environment."""
+        scale, cross = main + local * (cells.env_position == place), np.zeros((kernel.width, n_targets * len(own)))
+        if point.inverse.by_marker is not None:
+            fixed = kernel.gather(W * scale @ Z)
+            return point.inverse.by_marker(place) - fixed.T @ fixed, cross
+        R, A = kernel.rows(cells.line).T * scale, np.empty((kernel.width, kernel.width))
+        for chunk in _chunks(*R.shape):
+            projected = point.project(solution.route.from_cells(R[chunk]))[:, : len(cells)]
+            A[chunk] = projected @ R.T
             for variance, targets in own:
                 cross[chunk] = 2 * variance * targets.times(projected @ Z)
+        return A, cross
+
+    def added(A: np.ndarray, cross: np.ndarray) -> np.ndarray:
         rows = ((features.rows(chunk), cross[:, chunk].T) for chunk in marker_blocks(1, n_targets, 1024))
         return np.concatenate([by_row(f @ A + (shared if own else 0), f) for f, shared in rows])
 
-    gains = np.tile(added(np.full(len(cells), main)), (len(explained), 1))
-    for env in cells.envs if local else []:
-        gains[1 + env] = added(main + local * (cells.env == env))
+    gains = np.tile(added(*products(None)), (len(explained), 1))
+    for place, env in enumerate(cells.envs if local else []):
+        gains[1 + env] = added(*products(place))
     return explained + gains
 
 
@@ -162,7 +168,7 @@ def _explained(solution: Solution, parts: list[Part], n_targets: int) -> np.ndar
         return explained
     if point.inverse.separable is not None:
         return _by_kernel(solution, parts, n_targets)
-    if point.inverse.by_line is not None:
+    if point.inverse.by_line is not None or point.inverse.by_marker is not None:
         return _by_marker(solution, parts, n_targets)
     if point.inverse.squares is not None:
         return _among_lines(solution, mains, locals_, n_targets)
