@@ -164,14 +164,14 @@ def test_a_study_among_the_tested_lines_equals_one_among_all(monkeypatch):
 
 
 def test_a_study_of_many_lines_on_small_panels_is_the_same_in_marker_space(monkeypatch):
-    simulated = gp.simulate(lines=540, markers=300, envs=3, missing=0.3, missing_calls=0.02)
+    simulated = gp.simulate(lines=540, markers=260, envs=3, missing=0.3, missing_calls=0.02)
     reducers = ["uniform", "projection", "mrmr", gp.reducers.Sampling(replace=True), PCA(svd_solver="full")]
     chosen, choose = [], bench._quicker_by_marker
 
     def accuracy(rule):
         monkeypatch.setattr(bench, "_quicker_by_marker", rule)
         options = {"folds": 2, "jobs": 1, "progress": False}
-        study = gp.sweep(simulated.trial(), reducers, [12, 280], 1, ["G+E", "G+E+GxE"], ["CV2"], 1, **options)
+        study = gp.sweep(simulated.trial(), reducers, [12, 250], 1, ["G+E", "G+E+GxE"], ["CV2"], 1, **options)
         return study.accuracy["accuracy"]
 
     found = accuracy(lambda *given: chosen.append(choose(*given)) or chosen[-1])

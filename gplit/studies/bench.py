@@ -23,7 +23,7 @@ from ..mixed.grid import Grid
 from ..mixed.problem import Problem
 from ..mixed.solver import fitted_terms, route_costs
 from ..mixed.terms import Features, Kernel, Matrix, Term
-from ..reducers.panels import Prepared
+from ..reducers.panels import Prepared, Ranked
 from ..validation.fitting import Contender
 from ..validation.folds import Split
 from ..validation.scores import Scores, score
@@ -110,6 +110,17 @@ class Bench:
 Shared = tuple[Bench, Mapping[str, Any]]  # by name, each reducer that sees phenotypes, and each other one prepared
 
 # %% ../../nbs/07_studies/10_bench.ipynb #1032f7e1
+class _Everything(Ranked):
+    """All markers, whose kinship the bench has at hand."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(np.arange(bench.X.shape[1]), np.ones(bench.X.shape[1]))
+        self.bench = bench
+
+    def kinships_among(self, *_: Any, **__: Any) -> Iterator[np.ndarray]:
+        yield self.bench.tested_G
+
+
 class OnePanel(NamedTuple):
     """Cross-validate one point."""
 
@@ -120,11 +131,8 @@ class OnePanel(NamedTuple):
         name, size, draw = self.point
         jobs = [(model, split) for split in bench.splits for model in bench.models]
         jobs, outcome = [job for job in jobs if (job[0].name, job[1].scheme) in self.pairs], Outcome()
-        if name == "all":
-            whole = Matrix(bench.tested_G)
-            reduced = [_with_kernel(model, whole) for model, _ in jobs]
-        else:
-            (reduced,) = bench.reduced(reducers[name], [size], draw, jobs, sharing=15)  # the folds of a usual scheme
+        prepared = _Everything(bench) if name == "all" else reducers[name]
+        (reduced,) = bench.reduced(prepared, [size], draw, jobs, sharing=15)  # the folds of a usual scheme
         for split in bench.splits:
             if not (models := [model for model, job in zip(reduced, jobs) if job[1] is split]):
                 continue
