@@ -69,9 +69,9 @@ print(one, 5 * sum(fit(fold != k, fold == k)[0] for k in range(2)), *predicted)
 
 def in_r(code, folder, trial, cells, train, test):
     """The time and the predictions of a peer in R, for one fold."""
-    trial.kinship.tofile(folder / "G")
+    (G := trial.tested.kinship).tofile(folder / "G")  # a model numbers only the lines that have records
     np.savetxt(folder / "records", np.c_[cells.y, cells.line + 1, cells.env + 1, test][train | test])
-    taken, *predicted = run_r(RECORDS.format(n=len(trial.kinship)) + code, folder)
+    taken, *predicted = run_r(RECORDS.format(n=len(G)) + code, folder)
     return taken, np.array(predicted)
 
 
