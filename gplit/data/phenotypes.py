@@ -315,7 +315,7 @@ def read_phenotypes(
     parents = [_column(cells, name, "parent") for name in parents or []]
     if parents and line is None and find_column(cells.columns.drop(parents), [*LINE_COLUMNS, "cross"]) is None:
         names = _as_names([cells[name] for name in parents], source_of(cells), "x", "hybrids")
-        if (blank := cells.index[names == ""]).size:
+        if (blank := cells.index[np.asarray(names) == ""]).size:
             raise InputError(f"{source_of(cells)}, row {blank[0]}: a parent is blank. Name both, or remove the row.")
         cells = inserted(cells, 0, "line", names)
     table = labelled(cells, line, env if env is not None else factors or None)
