@@ -122,7 +122,8 @@ def pedigree_relationship(pedigree: pd.DataFrame) -> pd.DataFrame:
     Parameters
     ----------
     pedigree : DataFrame
-        A line and its two parents, in columns of the usual names or the first three. An unknown parent is empty or 0.
+        A line and its two parents, in columns of the usual names or the first three. An unknown parent is empty, 0,
+        NA, 'unknown', 'UNK' or negative.
     """
     checked = Pedigree(pedigree)
     return checked.among(checked.index)

@@ -162,7 +162,8 @@ def stacked(table: pd.DataFrame, envs: dict[str, str], trait: str) -> pd.DataFra
 def _traits(names: pd.Series, row: np.ndarray) -> tuple[np.ndarray, pd.Index]:
     """Each record's trait as a number, and the traits. 'Yield' and 'yield' are one, unless some `row` has both."""
     column, traits = pd.factorize(names)
-    folded, first = pd.factorize(traits.str.casefold())[0], ~traits.str.casefold().duplicated()
+    lower = traits.str.casefold()
+    folded, first = pd.factorize(lower)[0], ~lower.duplicated()
     if first.all():
         return column, traits
     spelt = pd.DataFrame({"row": row, "trait": folded[column], "spelling": column}).drop_duplicates()

@@ -9,28 +9,13 @@ __all__ = ['Arrow']
 from typing import cast
 
 import numpy as np
-from scipy.linalg import blas
 
-from .algebra import by_row, inverse_root
+from .algebra import by_row, posterior_root, times_root
 from .problem import OnCells, Problem
 from .reml import Inverse
 from .terms import Factored
 
 # %% ../../nbs/03_mixed/10_arrow.ipynb #0bad3fa8
-def _absorbed(M: np.ndarray, S: np.ndarray) -> tuple[np.ndarray, float]:
-    """A triangular T with T′T = S(I + SMS)⁻¹S, and log|I + SMS|."""
-    A = M * S * S[:, None]
-    A.flat[:: len(A) + 1] += 1
-    T, logdet = inverse_root(A)
-    T *= S
-    return T, logdet
-
-
-def _half(T: np.ndarray, M: np.ndarray) -> np.ndarray:
-    """MT′."""
-    return blas.dtrmm(1.0, T, M.T, lower=True).T
-
-
 class Arrow(OnCells):
     """E, G and GxE, with G in marker space and one residual variance."""
 
@@ -73,17 +58,17 @@ class Arrow(OnCells):
         cells, residual, (main, local) = self.problem.cells, variances[-1], variances @ self.owns
         logdet, Ts, Qs = len(cells) * np.log(residual) - np.log(cells.weight).sum(), [], self.products / residual
         for Q in Qs:
-            T, more = _absorbed(Q, np.sqrt(local))
-            half = _half(T, Q)
+            T, more = posterior_root(Q, np.sqrt(local))
+            half = times_root(T, Q)
             Q -= half @ half.T
             logdet += more
             Ts.append(T)
         H = Qs.sum(axis=0)
-        shared, more = _absorbed(H, np.sqrt(main))
+        shared, more = posterior_root(H, np.sqrt(main))
 
         def left(Q: np.ndarray) -> np.ndarray:
             """The diagonal of Q − QCQ."""
-            half = _half(shared, Q)
+            half = times_root(shared, Q)
             return Q.diagonal() - by_row(half, half)
 
         traces = self.owns[0] @ left(H) + self.owns[1] @ sum(map(left, Qs))
@@ -98,7 +83,7 @@ class Arrow(OnCells):
 
         def by_marker(place: int | None) -> np.ndarray:
             g, ge, Q = main[0], local[0] * (place is not None), Qs[place or 0]
-            half = _half(shared, g * H + ge * Q)
+            half = times_root(shared, g * H + ge * Q)
             return (g * g * H + (2 * g + ge) * ge * Q - half @ half.T)[:-1, :-1]
 
         return Inverse(logdet + more, traces, solve, by_marker=by_marker)

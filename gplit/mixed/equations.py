@@ -7,10 +7,9 @@ __all__ = ['Equations']
 
 # %% ../../nbs/03_mixed/09_equations.ipynb #f3bdcf32
 import numpy as np
-from scipy.linalg import blas
 from scipy.sparse import csr_array
 
-from .algebra import by_row, inverse_root
+from .algebra import by_row, posterior_root, times_root
 from .cells import Cells
 from .problem import OnCells, Problem
 from .reml import Inverse
@@ -68,12 +67,12 @@ class Equations(OnCells):
         if ratio:
             scaled = sums * np.sqrt(shrink)[:, None]
             N = N - scaled.T @ scaled
-        whiten, logdet = inverse_root(N * np.outer(S, S / residual) + np.eye(len(S)))
-        whiten *= S / residual
+        whiten, logdet = posterior_root(N / residual, S)
+        whiten /= residual
 
         def lost(rows: np.ndarray) -> np.ndarray:
             """What the effects take from c′V⁻¹c, for each row σ²Φ′B⁻¹c."""
-            half = blas.dtrmm(1.0, whiten, rows.T, lower=True).T
+            half = times_root(whiten, rows)
             return by_row(half, half)
 
         def by_line() -> np.ndarray:
